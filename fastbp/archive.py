@@ -1,0 +1,124 @@
+"""Atomic writes, and the versioned container that every stored format uses.
+
+An archive is an uncompressed ``.npz`` of numeric arrays plus a JSON header. It holds no pickle.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import IO, TYPE_CHECKING, Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile
+
+FilePath = str | os.PathLike[str]
+
+MAX_HEADER_BYTES = 64 << 20
+_HEADER = "header"
+
+
+@contextmanager
+def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
+    """Open a binary file that replaces `path` only once it is complete."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as file:  # a pipe or device cannot be replaced
+            yield file
+        return
+    target = os.path.realpath(path)
+    draft = os.path.join(os.path.dirname(target), f".fastbp-{os.urandom(8).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            with suppress(FileNotFoundError):
+                os.chmod(draft, os.stat(target).st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        if error.filename == draft:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        raise
+    finally:
+        with suppress(OSError):
+            os.unlink(draft)
+
+
+def write_archive(
+    path: FilePath,
+    kind: str,
+    version: int,
+    header: Mapping[str, Any],
+    arrays: Mapping[str, NDArray[Any]],
+) -> None:
+    """Store a JSON-able `header` and numeric `arrays` at exactly `path`."""
+    text = json.dumps({"kind": kind, "version": version, "content": header}).encode()
+    if len(text) > MAX_HEADER_BYTES:
+        raise ValueError(f"the {kind}'s description exceeds {MAX_HEADER_BYTES >> 20} MB")
+    members: dict[str, Any] = {_HEADER: np.frombuffer(text, np.uint8), **arrays}
+    with atomic_write(path) as file:
+        np.savez(file, **members)
+
+
+def read_archive(
+    path: FilePath, kind: str, version: int
+) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    """Return the header and arrays of an archive of this `kind`, no newer than `version`.
+
+    Anything else raises ValueError. The arrays never take more memory than the file's size.
+    """
+    import zipfile
+
+    name = os.fspath(path)
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                arrays = _read_arrays(archive, os.fstat(file.fileno()).st_size)
+            if _HEADER not in arrays or arrays[_HEADER].nbytes > MAX_HEADER_BYTES:
+                raise ValueError("its header is missing or too large")
+            envelope = json.loads(arrays.pop(_HEADER).tobytes())
+            found_kind, found_version = envelope["kind"], int(envelope["version"])
+            header = dict(envelope["content"])
+        except MemoryError:
+            raise
+        except Exception as error:  # zipfile, NumPy and json raise a dozen types on damage
+            raise ValueError(f"{name} is damaged or not a fastbp {kind} file: {error}") from error
+    if found_kind != kind:
+        raise ValueError(f"{name} is a fastbp {found_kind} file, not a {kind} file")
+    if found_version > version:
+        raise ValueError(
+            f"{name} has {kind} format {found_version}, and this release reads up to {version}: "
+            "upgrade fastbp"
+        )
+    return header, arrays
+
+
+def _read_arrays(archive: ZipFile, file_size: int) -> dict[str, NDArray[Any]]:
+    members = archive.infolist()
+    if any(member.compress_type for member in members):
+        raise ValueError("it is compressed")
+    if sum(member.file_size for member in members) > file_size:
+        raise ValueError("it claims more data than it holds")
+    arrays = {}
+    for member in members:
+        with archive.open(member) as stream:
+            arrays[member.filename.removesuffix(".npy")] = _read_array(stream, member.file_size)
+    return arrays
+
+
+def _read_array(stream: IO[bytes], size: int) -> NDArray[Any]:
+    np.lib.format.read_magic(stream)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.kind not in "biuf":
+        raise ValueError(f"it holds an array of type {dtype}")
+    if math.prod(shape) * dtype.itemsize != size - stream.tell():
+        raise ValueError(f"it claims an array of shape {shape} in {size} bytes")
+    stream.seek(0)
+    array = np.lib.format.read_array(stream, allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)
