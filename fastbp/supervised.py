@@ -1,0 +1,195 @@
+"""From a user's table to the arguments of a scaled `Problem`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastbp._checks import real_array, real_number, seed_value
+from fastbp.columns import Columns, listing
+from fastbp.model import Preparation
+from fastbp.network import Network
+from fastbp.scaling import Floats, Scaling
+from fastbp.targets import Targets
+
+ClassWeight = Mapping[Any, float] | str | None
+Hidden = Sequence[int] | int
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Encoded rows in the user's units, each with a positive weight."""
+
+    columns: Columns
+    targets: Targets
+    X: Floats
+    y: Floats
+    weight: Floats
+
+    @classmethod
+    def of(
+        cls,
+        columns: Columns,
+        targets: Targets,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        class_weight: ClassWeight = None,
+    ) -> Examples:
+        """Encode and check a table. Rows of weight 0 are left out."""
+        X, y = columns.encode(X), targets.encode(y)
+        if len(X) != len(y):
+            raise ValueError(f"X has {len(X)} rows, but y has {len(y)}")
+        if X.size == 0:
+            raise ValueError(f"X needs at least one row and one column; its shape is {X.shape}")
+        weight = np.ones(len(X))
+        if sample_weight is not None:
+            weight = real_array("sample_weight", sample_weight)
+            if weight.shape != (len(X),):
+                raise ValueError(f"sample_weight has shape {weight.shape}, not {(len(X),)}")
+            if weight.min() < 0:
+                raise ValueError(f"sample_weight is negative in row {weight.argmin()}")
+        if class_weight is not None:
+            weight = weight * _class_factors(targets, y, weight, class_weight)
+        if not weight.any():
+            raise ValueError("every row has a weight of zero")
+        examples = cls(columns, targets, X, y, weight)
+        return examples if weight.all() else examples.take(weight > 0)
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def take(self, rows: NDArray[Any]) -> Examples:
+        return replace(self, X=self.X[rows], y=self.y[rows], weight=self.weight[rows])
+
+    def dealing_order(self, seed: int) -> NDArray[np.intp]:
+        """A shuffle that keeps like targets together, so that every k-th row is a fair sample."""
+        shuffled = np.random.default_rng(seed).permutation(len(self))
+        key = self.y.argmax(axis=1) if self.targets.output == "softmax" else self.y[:, 0]
+        if self.targets.classes is None:
+            # Coarse groups: a full sort would give the same split for every seed.
+            key = np.argsort(np.argsort(key, kind="stable")) * 4 // len(self)
+        return shuffled[np.argsort(key[shuffled], kind="stable")]
+
+    def split(self, fraction: float, seed: int) -> tuple[Examples, Examples]:
+        """Return training rows, and a stratified `fraction` of the rows held out."""
+        if not 0 < fraction < 1:
+            raise ValueError(f"the validation fraction must be between 0 and 1, not {fraction}")
+        if len(self) < 2:
+            raise ValueError("validation needs two rows or more; there is 1 sample")
+        count = min(max(round(fraction * len(self)), 1), len(self) - 1)
+        held = np.zeros(len(self), bool)
+        held[self.dealing_order(seed)[(2 * np.arange(count) + 1) * len(self) // (2 * count)]] = True
+        return self.take(~held), self.take(held)
+
+    def preparation(self) -> Preparation:
+        """Standardise the inputs, and the targets of a regression."""
+        outputs = Scaling.identity(self.targets.n_outputs)
+        if self.targets.classes is None:
+            outputs = Scaling.standard(self.y, self.weight)
+        inputs = Scaling.standard(self.X, self.weight)
+        return Preparation(self.columns, self.targets, inputs, outputs)
+
+    def scaled(self, preparation: Preparation) -> tuple[Floats, Floats, Floats | None]:
+        """Inputs, targets and weights as a `Problem` takes them."""
+        weight = None if (self.weight == 1).all() else self.weight
+        return preparation.inputs.apply(self.X), preparation.outputs.apply(self.y), weight
+
+    def network(self, hidden: Hidden, activation: str) -> Network:
+        widths = np.atleast_1d(np.asarray(hidden, dtype=object)).tolist()
+        sizes = [self.columns.n_inputs, *widths, self.targets.n_outputs]
+        return Network(sizes, hidden=activation, output=self.targets.output)
+
+    def arguments(self, network: Network, preparation: Preparation) -> dict[str, Any]:
+        """The arguments of a `Problem` on these rows."""
+        X, y, weight = self.scaled(preparation)
+        return {
+            "network": network,
+            "X": X,
+            "y": y,
+            "sample_weight": weight,
+            "loss": "squared" if self.targets.classes is None else "cross-entropy",
+            "preparation": preparation,
+        }
+
+
+def regression_arguments(X: Any, y: Any, hidden: Hidden = (16,), **options: Any) -> dict[str, Any]:
+    """The arguments of `Problem.regression`."""
+    return _arguments(Targets.numeric(y), X, y, hidden, **options)
+
+
+def classification_arguments(
+    X: Any, labels: Any, hidden: Hidden = (16,), **options: Any
+) -> dict[str, Any]:
+    """The arguments of `Problem.classification`."""
+    return _arguments(Targets.labelled(labels), X, labels, hidden, **options)
+
+
+def _arguments(
+    targets: Targets,
+    X: Any,
+    y: Any,
+    hidden: Hidden,
+    *,
+    activation: str = "tanh",
+    sample_weight: Any = None,
+    class_weight: ClassWeight = None,
+    validation: float | tuple[Any, ...] | None = None,
+    split_seed: int = 0,
+    goal_rmse: float | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    examples = Examples.of(Columns.of(X), targets, X, y, sample_weight, class_weight)
+    held = None
+    if isinstance(validation, tuple | list):
+        if len(validation) not in (2, 3):
+            raise ValueError("validation must be a fraction, (X, y) or (X, y, sample_weight)")
+        held = Examples.of(examples.columns, targets, *(*validation, None)[:3], class_weight)
+    elif validation is not None:
+        fraction = real_number("validation", validation)
+        examples, held = examples.split(fraction, seed_value(split_seed))
+    preparation = examples.preparation()
+    if goal_rmse is not None:
+        if targets.classes is not None or options.get("goal") is not None:
+            raise ValueError("goal_rmse is for regression, and stands in place of goal")
+        preparation, options["goal"] = _rmse_goal(examples, preparation, goal_rmse)
+    if held is not None:
+        scaled = held.scaled(preparation)
+        options["validation"] = scaled[:2] if scaled[2] is None else scaled
+    return examples.arguments(examples.network(hidden, activation), preparation) | options
+
+
+def _rmse_goal(
+    examples: Examples, preparation: Preparation, rmse: float
+) -> tuple[Preparation, float]:
+    """Give all targets one scale, so that a bound on E is a bound on the user's RMSE."""
+    if real_number("goal_rmse", rmse) <= 0:
+        raise ValueError(f"goal_rmse must be positive, not {rmse}")
+    outputs = preparation.outputs
+    scale = float(outputs.scale.max()) or 1.0
+    shared = Scaling(outputs.centre, np.full_like(outputs.scale, scale))
+    goal = 0.5 * (rmse / scale) * (rmse / scale) * examples.weight.sum() * examples.targets.count
+    return replace(preparation, outputs=shared), float(goal)
+
+
+def _class_factors(targets: Targets, y: Floats, weight: Floats, wanted: ClassWeight) -> Floats:
+    if targets.classes is None or targets.count > 1:
+        raise ValueError("class_weight needs one column of class labels")
+    classes, indices = targets.classes.tolist(), targets.class_indices(y)
+    if isinstance(wanted, Mapping):
+        if unknown := [label for label in wanted if label not in classes]:
+            raise ValueError(f"class_weight names {listing(unknown)}; y has {listing(classes)}")
+        factors = real_array("class_weight", [wanted.get(label, 1) for label in classes])
+        if factors.min() < 0:
+            raise ValueError("class_weight must not be negative")
+    elif wanted == "balanced":
+        totals = np.bincount(indices, weight, len(classes))
+        factors = np.zeros(len(classes))
+        factors[totals > 0] = totals.sum() / np.count_nonzero(totals) / totals[totals > 0]
+    else:
+        raise ValueError(f"class_weight must be 'balanced' or a dict by label, not {wanted!r}")
+    return factors[indices]
