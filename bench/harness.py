@@ -7,7 +7,9 @@ A section is a module with `measure(quick: bool) -> Iterator[Figure]`:
     yield Figure.of("xor, speed-up", seconds["numba"] / seconds["fastbp"], target=at_least(6))
 """
 
+import importlib
 import math
+import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -76,22 +78,45 @@ class Figure:
         return self.target.low <= self.value <= self.target.high
 
 
+def run_section(name: str, quick: bool) -> list[object]:
+    """All that a section yields: figures, and perhaps a table for the manual."""
+    return list(importlib.import_module(f"bench.{name}").measure(quick))
+
+
+def hold_to_one_core() -> None:
+    """Pin this process, and the threads that it starts from now on, where the system allows.
+
+    JAX has no other dependable way. Each section runs in a process of its own, so this lasts.
+    """
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def speed_up(name: str, seconds: Mapping[str, np.ndarray], target: Target | None) -> Figure:
+    """How many times faster the contender "fastbp" is than the fastest of the others."""
+    peers = [peer for peer in seconds if peer != "fastbp"]
+    fastest = min(peers, key=lambda peer: np.median(seconds[peer]))
+    ratios = seconds[fastest] / seconds["fastbp"]
+    return Figure.of(f"{name}, speed-up", ratios, target=target, note=f"over {fastest}")
+
+
 def time_interleaved(
     contenders: Mapping[str, Callable[[], object]],
     quick: bool = False,
     *,
     repeats: int = 7,
     sample_seconds: float = 0.05,
+    warm: bool = True,
 ) -> dict[str, np.ndarray]:
     """Seconds per call of each contender, one entry a repeat (two repeats if `quick`).
 
-    Each is warmed by one untimed call. They then take turns, so that a change in the machine's
-    speed touches all alike: divide two of the arrays to get a ratio with its spread. A short
-    function is called often enough to fill `sample_seconds`.
+    Each is warmed by one untimed call, unless the caller has made that and turns `warm` off. They
+    then take turns, so that a change in the machine's speed touches all alike: divide two of the
+    arrays to get a ratio with its spread. A short function is repeated to fill `sample_seconds`.
     """
     if quick:
         repeats, sample_seconds = 2, sample_seconds / 5
-    for function in contenders.values():
+    for function in contenders.values() if warm else ():
         function()
     samples = [
         [_seconds_per_call(function, sample_seconds) for function in contenders.values()]
