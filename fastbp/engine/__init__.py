@@ -1,0 +1,1 @@
+"""Cython sources of the engine; docs/architecture.md is the map."""

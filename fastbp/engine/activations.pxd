@@ -1,0 +1,58 @@
+# Unit activations and their derivatives.
+
+from fastbp.engine.simd cimport (
+    less, maximum, mul_sub, splat, vec, vec_logistic, vec_tanh, where,
+)
+
+# In the order of fastbp.network.ACTIVATIONS. Softmax couples a layer's units, so it is the
+# caller's work: here it counts as linear.
+cdef enum Activation:
+    LINEAR
+    TANH
+    LOGISTIC
+    RELU
+    SOFTMAX
+
+
+cdef inline vec activated(Activation kind, vec net) noexcept nogil:
+    if kind == TANH:
+        return vec_tanh(net)
+    if kind == LOGISTIC:
+        return vec_logistic(net)
+    if kind == RELU:
+        return maximum(splat(0), net)
+    return net
+
+
+cdef inline vec slope(Activation kind, vec output) noexcept nogil:
+    """The derivative, from the unit's output."""
+    if kind == TANH:
+        return mul_sub(output, output, splat(1))
+    if kind == LOGISTIC:
+        return mul_sub(output, output, output)
+    if kind == RELU:
+        return where(less(splat(0), output), splat(1), splat(0))
+    return splat(1)
+
+
+cdef inline void _activate_each(Activation kind, vec* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, k
+    cdef vec four[4]
+    # Four at a time, so that their long chains of dependent instructions overlap.
+    for i in range(count // 4):
+        for k in range(4):
+            four[k] = values[4 * i + k]
+        for k in range(4):
+            values[4 * i + k] = activated(kind, four[k])
+    for i in range(count // 4 * 4, count):
+        values[i] = activated(kind, values[i])
+
+
+cdef inline void activate(Activation kind, vec* values, Py_ssize_t count) noexcept nogil:
+    """Replace net inputs by outputs."""
+    if kind == TANH:
+        _activate_each(TANH, values, count)
+    elif kind == LOGISTIC:
+        _activate_each(LOGISTIC, values, count)
+    elif kind == RELU:
+        _activate_each(RELU, values, count)

@@ -1,0 +1,177 @@
+# The training loop: evaluate, observe, propose, and give each finished lane the next trial.
+
+from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
+
+cimport fastbp.engine.initial as initial
+cimport fastbp.engine.objective as objective
+cimport fastbp.engine.stopping as stopping
+from fastbp.engine.algebra cimport clear_trial, copy_where, read_trial, write_trial
+from fastbp.engine.rules.protocol cimport Rule, Search
+from fastbp.engine.simd cimport (
+    LANES, at_most, lane_of, lanes_of, less, mask, no_lanes, real, splat, vec, where,
+)
+from fastbp.engine.task cimport Task
+from fastbp.engine.workspace cimport Workspace
+
+cdef struct Group:
+    # The trials that share a vector.
+    Search search
+    stopping.Progress progress
+    vec watched
+    vec* best  # the best weights, or NULL if nobody wants them
+    mask active
+    int64_t slots[LANES]  # each lane's place in the results
+
+cdef struct Results:
+    int8_t* status
+    int32_t* epochs
+    int32_t* restarts
+    double* error
+    double* weights  # or NULL
+
+cdef struct Batch:
+    const Task* task
+    Workspace* work
+    Rule rule
+    stopping.Criteria criteria
+    const double* recipe
+    const double* given_start  # or NULL to draw it
+    double* drawn
+    uint64_t seed, first_trial
+    int64_t trials, started, finished
+    Group* groups
+    Py_ssize_t group_count
+    Results results
+
+
+cdef inline void _place(Batch* batch, Group* group, int lane, uint64_t restart) noexcept nogil:
+    """Give a lane its starting weights, and clear the rule's vectors there."""
+    cdef Search* search = &group.search
+    cdef const double* weights = batch.given_start
+    cdef Py_ssize_t k
+    if restart or weights == NULL:
+        initial.draw(&batch.task.shape, batch.recipe, batch.seed,
+                     batch.first_trial + group.slots[lane], restart, batch.drawn)
+        weights = batch.drawn
+    if search.space.tiled:  # a NaN may have spread into the padding
+        clear_trial(&search.space, lane, search.weights)
+        clear_trial(&search.space, lane, search.gradient)
+        clear_trial(&search.space, lane, batch.work.spare)
+    write_trial(&search.space, weights, lane, search.weights)
+    if group.best != NULL and not restart:
+        write_trial(&search.space, weights, lane, group.best)
+    for k in range(batch.rule.vectors):
+        clear_trial(&search.space, lane, search.vectors[k])
+
+
+cdef inline void _freshen(Batch* batch, Group* group, mask chosen) noexcept nogil:
+    cdef vec* state = <vec*>group.search.state
+    cdef size_t k
+    group.search.fresh = group.search.fresh | chosen
+    for k in range(batch.rule.state_bytes // sizeof(vec)):
+        state[k] = where(chosen, splat(0), state[k])
+
+
+cdef inline void fill(Batch* batch, Group* group, mask free) noexcept nogil:
+    """Start the next trials on the free lanes. Lanes left over fall idle."""
+    cdef real taken[LANES]
+    cdef int lane
+    cdef mask started
+    for lane in range(LANES):
+        taken[lane] = 0
+    for lane in range(group.search.space.trials):
+        if lanes_of(free) >> lane & 1 and batch.started < batch.trials:
+            taken[lane] = 1
+            group.slots[lane] = batch.started
+            batch.started += 1
+            _place(batch, group, lane, 0)
+    started = less(splat(0), splat(taken[0]) if group.search.space.tiled else (<vec*>taken)[0])
+    group.active = (group.active & ~free) | started
+    stopping.begin(&group.progress, started)
+    _freshen(batch, group, started)
+
+
+cdef inline void report(Batch* batch, const Group* group, int lane,
+                        stopping.Status status) noexcept nogil:
+    cdef Results* results = &batch.results
+    cdef int64_t slot = group.slots[lane]
+    results.status[slot] = status
+    results.epochs[slot] = <int32_t>lane_of(group.progress.epochs, lane)
+    results.restarts[slot] = <int32_t>lane_of(group.progress.restarts, lane)
+    results.error[slot] = lane_of(group.progress.best_error, lane)
+    if results.weights != NULL:
+        read_trial(&group.search.space, group.best, lane,
+                   results.weights + slot * group.search.space.weights)
+
+
+cdef inline void _handle_events(Batch* batch, Group* group, mask eventful) noexcept nogil:
+    cdef vec statuses = stopping.verdict(&group.progress, &batch.criteria, &group.search)
+    cdef mask ended = eventful & at_most(splat(0), statuses)
+    cdef int lane
+    for lane in range(group.search.space.trials):
+        if lanes_of(ended) >> lane & 1:
+            report(batch, group, lane, <stopping.Status><int>lane_of(statuses, lane))
+            batch.finished += 1
+        elif lanes_of(eventful) >> lane & 1:
+            _place(batch, group, lane, <uint64_t>lane_of(group.progress.restarts, lane) + 1)
+    _freshen(batch, group, eventful & ~ended)
+    fill(batch, group, ended)
+
+
+cdef inline void evaluate(Batch* batch, Group* group) noexcept nogil:
+    cdef const Task* task = batch.task
+    cdef Search* search = &group.search
+    search.error = objective.evaluate(task, batch.work, search.weights, search.gradient)
+    group.watched = search.error
+    if task.validation.rows:
+        group.watched = objective.loss(task, &task.validation, batch.work, search.weights, NULL)
+    stopping.observe(&group.progress, &batch.criteria, search.fresh, search.error, group.watched,
+                     batch.rule.backtracks)
+    if group.best != NULL:
+        copy_where(&search.space, group.progress.improved, search.weights, group.best)
+
+
+cdef inline void propose(Batch* batch, Group* group) noexcept nogil:
+    # A solved trial needs no next step, and one of Levenberg–Marquardt is dear.
+    if not (batch.rule.scratch_reals and lanes_of(group.progress.solved)):
+        batch.rule.propose(&group.search)
+
+
+cdef inline void settle(Batch* batch, Group* group) noexcept nogil:
+    """End, restart and start trials, as the epoch just run demands."""
+    cdef mask eventful = group.active & stopping.eventful(&group.progress, &batch.criteria,
+                                                          &group.search)
+    group.search.fresh = no_lanes()
+    if lanes_of(eventful):
+        _handle_events(batch, group, eventful)
+
+
+cdef inline Py_ssize_t advance(Batch* batch, Py_ssize_t budget, double* history) noexcept nogil:
+    """Run up to `budget` evaluations of every group, and say how many were run.
+
+    `history`, unless NULL, gets a row for each: error, rate, restarts and watched error of the
+    first lane.
+    """
+    cdef Group* groups = batch.groups
+    cdef Py_ssize_t k, done = 0
+    while done < budget and batch.finished < batch.trials:
+        # Phase by phase, so that one group's work fills the waits of another.
+        for k in range(batch.group_count):
+            if lanes_of(groups[k].active):
+                evaluate(batch, &groups[k])
+        for k in range(batch.group_count):
+            if lanes_of(groups[k].active):
+                propose(batch, &groups[k])
+        if history != NULL:
+            record(&groups[0], history + 4 * done)
+        for k in range(batch.group_count):
+            settle(batch, &groups[k])
+        done += 1
+    return done
+
+
+cdef inline void record(const Group* group, double* row) noexcept nogil:
+    row[0] = lane_of(group.search.error, 0)
+    row[1] = lane_of(group.search.rate, 0)
+    row[2] = lane_of(group.progress.restarts, 0)
+    row[3] = lane_of(group.watched, 0)

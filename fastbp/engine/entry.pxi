@@ -1,0 +1,9 @@
+# The engine's face to Python. Only these files allocate memory or touch Python objects.
+# fastbp/engine/interface.pyi describes what they offer.
+
+include "memory.pxi"
+include "rules/catalogue.pxi"
+include "evaluation.pxi"
+include "training.pxi"
+include "prediction.pxi"
+include "probes.pxi"

@@ -1,0 +1,88 @@
+"""What each compiled target offers. Arrays are C-contiguous float64 unless said otherwise."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from fastbp._layout import Plan
+from fastbp._stepping import Criteria
+from fastbp.network import Network
+from fastbp.results import Outcomes
+
+_Array: TypeAlias = NDArray[Any]
+_Rows: TypeAlias = tuple[_Array, _Array, _Array]  # inputs, targets, row weights
+
+fused: bool  # whether this target has fused multiply-add
+lanes_per_vector: int
+
+class Objective:
+    trials_per_vector: int
+    def __init__(
+        self,
+        network: Network,
+        plan: Plan,
+        training: _Rows,
+        validation: _Rows | None,
+        cross_entropy: bool,
+        penalty: float,
+        recipe: _Array,
+    ) -> None: ...
+    def draw(self, seed: int, trial: int, restart: int, weights: _Array) -> None:
+        """Write a trial's starting weights."""
+
+class Evaluator:
+    def __init__(self, problem: Objective) -> None: ...
+    def evaluate(self, weights: _Array, errors: _Array, gradients: _Array) -> bool:
+        """Returns False if anything overflowed."""
+
+class Trainer:
+    def __init__(
+        self,
+        problem: Objective,
+        kernel: str,
+        settings: Sequence[float],
+        criteria: Criteria,
+        seed: int,
+        first_trial: int,
+        start: _Array | None,
+        groups: int,
+        results: Outcomes,
+    ) -> None: ...
+    @property
+    def finished(self) -> int:
+        """How many trials have ended."""
+    def advance(self, budget: int, history: _Array | None = None) -> int:
+        """Run up to `budget` epochs of every lane, and say how many were run."""
+    def report_running(self) -> None:
+        """Write the first trial's results so far, as out of epochs, unless it has ended."""
+    def prepare_shards(self) -> None: ...
+    def evaluate_shard(self, evaluator: Evaluator, shard: int) -> None:
+        """Do a part of the next evaluation. Threads may do different parts at once."""
+    def advance_on_shards(self, history: _Array) -> int:
+        """Run one epoch on the parts already evaluated."""
+    def observe(
+        self, weights: _Array, errors: _Array, gradients: _Array, fresh: _Array, active: _Array
+    ) -> None:
+        """The first half of a custom rule's epoch: evaluate, and write a row for each trial."""
+    def accept(self, weights: _Array, history: _Array | None = None) -> None:
+        """The second half: take the proposals, then end or restart trials."""
+
+class Predictor:
+    def __init__(
+        self,
+        network: Network,
+        weights: _Array,
+        input_centre: _Array,
+        input_scale: _Array,
+        output_centre: _Array,
+        output_scale: _Array,
+    ) -> None: ...
+    def predict(self, inputs: _Array, outputs: _Array) -> int:
+        """Returns the first row whose input or output is not finite, or -1."""
+
+def apply(function: str, values: _Array, out: _Array, repeats: int = 1) -> None:
+    """Apply exp, tanh, logistic or log1p, `repeats` times over, to values of the target's dtype."""
+
+def spin_fma(count: int) -> int:
+    """Keep the FMA units busy, and return the floating-point operations done."""

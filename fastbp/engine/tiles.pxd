@@ -1,0 +1,163 @@
+# Error and gradient of one trial, on register-blocked tiles.
+#
+# A block of rows goes through the whole network while it is in cache. Values are stored unit by
+# unit with the rows across the lanes, so narrow layers waste nothing and the flat weights are read
+# as they are. A bias is the weight of a column of ones.
+
+from libc.string cimport memset
+
+cimport fastbp.engine.losses as losses
+from fastbp.engine.activations cimport LINEAR, Activation, activate, slope
+from fastbp.engine.algebra cimport fold
+from fastbp.engine.simd cimport (
+    LANES, LINE_REALS, LINE_VECS, Product, multiply, multiply_pairs, real, round_up, splat,
+    transpose, vec,
+)
+from fastbp.engine.task cimport Data, Layer, Task, block_at, count_blocks
+from fastbp.engine.workspace cimport Workspace, inputs_of
+
+cdef struct Block:
+    const vec* data
+    Py_ssize_t rows
+    Py_ssize_t vecs  # that hold the rows, in whole lines
+
+
+cdef inline Block open_block(const Task* task, const Data* data, Py_ssize_t index) noexcept nogil:
+    cdef Py_ssize_t rows = min(task.block_rows, data.rows - index * task.block_rows)
+    return Block(block_at(task, data, index), rows, round_up(rows, LINE_REALS) // LANES)
+
+
+cdef inline losses.Outputs forward(const Task* task, Workspace* work, const real* weights,
+                                   Block block) noexcept nogil:
+    """Everything up to the net inputs of the output layer."""
+    cdef int level, last = task.shape.depth - 1
+    cdef Layer layer
+    cdef Product product
+    for level in range(last + 1):
+        layer = task.shape.layers[level]
+        product = Product(
+            rows=layer.units, columns=block.vecs * LANES, depth=layer.columns,
+            a=weights + layer.offset, a_row=layer.columns, a_step=1,
+            b=<const real*>inputs_of(work, block.data, level), b_row=task.block_rows,
+            c=<real*>work.outputs[level], c_row=task.block_rows, add=False)
+        multiply(&product)
+        if level < last:
+            activate(layer.activation, work.outputs[level], layer.units * task.span)
+    return losses.outputs_of(task, block.data, work.outputs[last], block.vecs)
+
+
+cdef inline void backward(const Task* task, Workspace* work, const real* weights, Block block,
+                          int level) noexcept nogil:
+    """From the deltas of layer `level` to those of the layer before it."""
+    cdef Layer layer = task.shape.layers[level]
+    cdef Activation before = task.shape.layers[level - 1].activation
+    cdef const vec* inputs = work.outputs[level - 1]
+    cdef vec* earlier = work.deltas[(level - 1) % 2]
+    cdef Py_ssize_t at
+    cdef Product product = Product(
+        rows=layer.inputs, columns=block.vecs * LANES, depth=layer.units,
+        a=weights + layer.offset, a_row=1, a_step=layer.columns,
+        b=<const real*>work.deltas[level % 2], b_row=task.block_rows,
+        c=<real*>earlier, c_row=task.block_rows, add=False)
+    multiply(&product)
+    if before != LINEAR:
+        for at in range(layer.inputs * task.span):
+            earlier[at] = earlier[at] * slope(before, inputs[at])
+
+
+cdef inline void _add_gradient(const Task* task, Workspace* work, Block block, int level, bint add,
+                               real* gradient) noexcept nogil:
+    # This sum runs over the rows, across the lanes. A wide layer transposes its inputs to get
+    # round that; a narrow one keeps a line of partial sums for each weight until the shard ends.
+    cdef Layer layer = task.shape.layers[level]
+    cdef const vec* inputs = inputs_of(work, block.data, level)
+    cdef Py_ssize_t padded = round_up(layer.columns, LANES)
+    cdef Product product
+    if task.paired[level]:
+        if not add:
+            memset(work.pair_sums[level], 0, layer.units * layer.columns * LINE_VECS * sizeof(vec))
+        multiply_pairs(work.deltas[level % 2], layer.units, inputs, layer.columns, task.span,
+                       block.vecs, work.pair_sums[level])
+        return
+    transpose(<const real*>inputs, task.block_rows, layer.columns, block.rows, work.transposed,
+              padded)
+    product = Product(
+        rows=layer.units, columns=layer.columns, depth=block.rows,
+        a=<const real*>work.deltas[level % 2], a_row=task.block_rows, a_step=1,
+        b=work.transposed, b_row=padded, c=gradient + layer.offset, c_row=layer.columns, add=add)
+    multiply(&product)
+
+
+cdef inline void _fold_pairs(const Task* task, const Workspace* work,
+                             real* gradient) noexcept nogil:
+    cdef int level
+    cdef Layer layer
+    cdef Py_ssize_t j
+    for level in range(task.shape.depth):
+        layer = task.shape.layers[level]
+        if task.paired[level]:
+            for j in range(layer.units * layer.columns):
+                gradient[layer.offset + j] = fold(work.pair_sums[level] + j * LINE_VECS, LINE_VECS)
+
+
+cdef inline double _sum_losses(vec* row_losses, Py_ssize_t vecs) noexcept nogil:
+    cdef Py_ssize_t v
+    for v in range(LINE_VECS, vecs):
+        row_losses[v % LINE_VECS] = row_losses[v % LINE_VECS] + row_losses[v]
+    return fold(row_losses, LINE_VECS)
+
+
+cdef inline double _evaluate_blocks(const Task* task, const Data* data, Workspace* work,
+                                    Py_ssize_t first, Py_ssize_t end, const real* weights,
+                                    real* gradient) noexcept nogil:
+    cdef int level, last = task.shape.depth - 1
+    cdef double error = 0
+    cdef Py_ssize_t index
+    cdef Block block
+    cdef losses.Outputs out
+    for index in range(first, end):
+        block = open_block(task, data, index)
+        out = forward(task, work, weights, block)
+        losses.score(&out, work.deltas[last % 2], work.row_losses)
+        error += _sum_losses(work.row_losses, block.vecs)
+        if gradient != NULL:
+            for level in range(last, -1, -1):
+                _add_gradient(task, work, block, level, index > first, gradient)
+                if level:
+                    backward(task, work, weights, block, level)
+    if gradient != NULL:
+        _fold_pairs(task, work, gradient)
+    return error
+
+
+cdef inline double evaluate_shard(const Task* task, Workspace* work, Py_ssize_t shard,
+                                  const vec* weights, vec* gradient) noexcept nogil:
+    cdef Py_ssize_t blocks = count_blocks(task, &task.training)
+    return _evaluate_blocks(task, &task.training, work, shard * blocks // task.shards,
+                            (shard + 1) * blocks // task.shards, <const real*>weights,
+                            <real*>gradient)
+
+
+cdef inline vec evaluate(const Task* task, const Data* data, Workspace* work, const vec* weights,
+                         vec* gradient) noexcept nogil:
+    """The loss summed over the rows, and its gradient unless that is NULL.
+
+    Shards are added in one order whoever evaluated them, so threads change no bit.
+    """
+    cdef double error = 0
+    cdef Py_ssize_t shard, j
+    cdef vec* part
+    if gradient == NULL:
+        return splat(<real>_evaluate_blocks(task, data, work, 0, count_blocks(task, data),
+                                            <const real*>weights, NULL))
+    for shard in range(task.shards):
+        if work.shard_gradients != NULL:
+            part = work.shard_gradients + shard * task.space.vecs
+            error += work.shard_errors[shard]
+        else:
+            part = work.spare if shard else gradient
+            error += evaluate_shard(task, work, shard, weights, part)
+        if part != gradient:
+            for j in range(task.space.vecs):
+                gradient[j] = gradient[j] + part[j] if shard else part[j]
+    return splat(<real>error)

@@ -1,0 +1,21 @@
+# One thread's scratch memory for evaluating a task. Its size does not depend on the rows.
+
+from fastbp.engine.simd cimport real, vec
+
+cdef struct Workspace:
+    vec** outputs  # for each layer: its units over one block, then a column of ones
+    vec* deltas[2]  # a layer's deltas, and those of the layer before it
+    vec* row_losses
+    vec* spare  # a vector over the weights
+    # The tile layout only:
+    real* transposed  # a layer's inputs, row by row
+    vec** pair_sums  # for each paired layer: one line of partial sums per weight
+    vec* shard_gradients  # NULL, or the results that other threads left for each shard
+    double* shard_errors
+    real* jacobian  # for curvature: a block's Jacobian, then its transpose
+
+
+cdef inline const vec* inputs_of(const Workspace* work, const vec* block, int level) noexcept nogil:
+    if level:
+        return work.outputs[level - 1]
+    return block
