@@ -1,0 +1,75 @@
+"""A problem's counterparts in the engine, made when first needed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastbp import _backend, _layout, limits
+from fastbp._checks import Floats
+from fastbp._rows import Rows
+from fastbp.initial import Initialiser
+from fastbp.network import Network
+
+if TYPE_CHECKING:
+    from fastbp.engine.interface import Evaluator, Objective
+
+_MULTIPLICATIONS_BETWEEN_SIGNALS = 200_000_000
+
+
+@dataclass(eq=False)
+class CompiledProblem:
+    network: Network
+    training: Rows
+    validation: Rows | None
+    cross_entropy: bool
+    penalty: float
+    init: Initialiser
+    dtype: str
+    forced_layout: str | None
+
+    def __post_init__(self) -> None:
+        rows = len(self.training.X) + (len(self.validation.X) if self.validation else 0)
+        self.layout = self.forced_layout or _layout.choose_layout(self.network, rows)
+        self.multiplications = _layout.multiplications(self.network, rows)
+        self._objectives: dict[tuple[Any, str], Objective] = {}
+        self._idle_evaluators: dict[Objective, list[Evaluator]] = {}
+
+    def plan(self, layout: str) -> _layout.Plan:
+        return _layout.make_plan(self.network, len(self.training.X), self.dtype, layout)
+
+    def objective(self, layout: str | None = None) -> Objective:
+        engine, layout = key = _backend.engine(self.dtype), layout or self.layout
+        if key not in self._objectives:
+            resolution = 1 / limits.MAX_MAGNITUDE[self.dtype]
+            objective = engine.Objective(
+                self.network,
+                self.plan(layout),
+                tuple(self.training),
+                self.validation and tuple(self.validation),
+                self.cross_entropy,
+                self.penalty,
+                self.init.recipe(self.network, self.training.X, resolution),
+            )
+            self._objectives.setdefault(key, objective)  # another thread may have been quicker
+        return self._objectives[key]
+
+    def evaluate(self, points: Floats) -> tuple[Floats, Floats]:
+        objective = self.objective()
+        idle = self._idle_evaluators.setdefault(objective, [])
+        try:
+            evaluator = idle.pop()
+        except IndexError:
+            evaluator = _backend.engine(self.dtype).Evaluator(objective)
+        errors, gradients = np.empty(len(points)), np.empty(points.shape)
+        share = 1 + _MULTIPLICATIONS_BETWEEN_SIGNALS // self.multiplications
+        for first in range(0, len(points), share):
+            part = slice(first, first + share)
+            if not evaluator.evaluate(points[part], errors[part], gradients[part]):
+                raise ValueError(
+                    f"the error or its gradient overflows {self.dtype} at these weights"
+                )
+        idle.append(evaluator)
+        return errors, gradients

@@ -1,0 +1,55 @@
+"""How the engine lays a problem out. The shape alone decides, so results never depend on the CPU."""
+
+from typing import NamedTuple
+
+from fastbp.network import Layer, Network
+
+LAYOUTS = ("lanes", "tiles")
+
+_LINE_REALS = {"float64": 8, "float32": 16}
+_BLOCK_LINES = 12
+_SHARD_MULTIPLICATIONS = 3_000_000  # at least; less would not pay for waking a thread
+_MAX_SHARDS = 64
+_MAX_SHARD_REALS = 2**25  # in the gradients of all shards
+
+
+class Plan(NamedTuple):
+    """The engine's `Task` explains the fields."""
+
+    tiled: bool
+    block_rows: int
+    shards: int
+    paired: tuple[bool, ...]
+
+
+def multiplications(network: Network, rows: int) -> int:
+    """Roughly the cost of one evaluation, counting an activation as twelve multiplications."""
+    return rows * (3 * network.n_weights + 12 * sum(network.sizes[1:]))
+
+
+def choose_layout(network: Network, rows: int) -> str:
+    return "lanes" if rows <= 64 and network.n_weights <= 400 else "tiles"
+
+
+def make_plan(network: Network, rows: int, dtype: str, layout: str) -> Plan:
+    if layout == "lanes":
+        return Plan(tiled=False, block_rows=0, shards=1, paired=(False,) * len(network.layers))
+    line = _LINE_REALS[dtype]
+    lines = -(-rows // line)
+    block_lines = min(lines, _BLOCK_LINES)
+    most = min(
+        multiplications(network, rows) // _SHARD_MULTIPLICATIONS,
+        lines // (4 * block_lines),
+        _MAX_SHARD_REALS // network.n_weights,
+        _MAX_SHARDS,
+    )
+    shards = 1 << max(most, 1).bit_length() - 1  # a power of two shares out evenly
+    paired = tuple(_pairs_are_faster(layer, lines / shards, line) for layer in network.layers)
+    return Plan(True, block_lines * line, shards, paired)
+
+
+def _pairs_are_faster(layer: Layer, lines: float, line: int) -> bool:
+    """Compare the vector instructions of the two ways to sum a layer's gradient over a shard."""
+    by_pairs = layer.n_weights * (1.15 * lines + 7)
+    by_transposing = (max(layer.units, 3) + 4) * -(-layer.columns // line) * line * lines
+    return by_pairs < by_transposing

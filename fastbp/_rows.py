@@ -1,0 +1,83 @@
+"""Rows of training data, checked against a network."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastbp import _checks, limits
+from fastbp._checks import Floats
+from fastbp.network import ACTIVATIONS, Network
+
+
+class Rows(NamedTuple):
+    X: Floats
+    y: Floats
+    weight: Floats
+
+    def in_use(self) -> "Rows":
+        """Without the rows that weigh nothing, which must act exactly as if they were absent."""
+        used = self.weight > 0
+        return self if used.all() else Rows(self.X[used], self.y[used], self.weight[used])
+
+
+def check_rows(
+    network: Network,
+    dtype: str,
+    prefix: str,
+    X: ArrayLike,
+    y: ArrayLike,
+    weight: ArrayLike | None = None,
+) -> Rows:
+    """Read-only copies. `prefix` goes before the arrays' names in messages."""
+    inputs = _matrix(f"{prefix}X", X, network.n_inputs, "inputs")
+    targets = _matrix(f"{prefix}y", y, network.n_outputs, "outputs")
+    rows = _checks.whole_number(f"the number of {prefix}rows", len(inputs), 1, limits.MAX_ROWS)
+    if len(targets) != rows:
+        raise ValueError(f"{prefix}X has {rows} rows but {prefix}y has {len(targets)}")
+    _check_reachable(f"{prefix}y", targets, network.output)
+    weights = _row_weights(f"{prefix}sample_weight", weight, rows)
+    for name, values in {"X": inputs, "y": targets, "sample_weight": weights}.items():
+        largest = max(values.max(), -values.min())
+        if largest > limits.MAX_MAGNITUDE[dtype]:
+            raise ValueError(
+                f"{prefix}{name} reaches {largest:.3g}, too large to square in {dtype}; "
+                "scale it, as Problem.regression does"
+            )
+    return Rows(*map(_checks.frozen, (inputs, targets, weights)))
+
+
+def _matrix(name: str, values: ArrayLike, columns: int, role: str) -> Floats:
+    array = _checks.real_array(name, values)
+    if array.ndim == 1 and columns == 1:
+        return array[:, None]
+    if array.ndim != 2 or array.shape[1] != columns:
+        raise ValueError(
+            f"{name} must have shape (rows, {columns}) to match the network's {role}, "
+            f"not {array.shape}"
+        )
+    return array
+
+
+def _check_reachable(name: str, targets: Floats, output: str) -> None:
+    low, high = ACTIVATIONS[output]
+    if targets.min() < low or targets.max() > high:
+        raise ValueError(
+            f"{name} runs from {targets.min():g} to {targets.max():g}, outside the range "
+            f"[{low:g}, {high:g}] of a {output} output; scale it or use a linear output"
+        )
+    if output == "softmax" and not np.allclose(targets.sum(axis=1), 1):
+        raise ValueError(f"each row of {name} must sum to 1 for a softmax output")
+
+
+def _row_weights(name: str, weight: ArrayLike | None, rows: int) -> Floats:
+    if weight is None:
+        return np.ones(rows)
+    array = _checks.real_array(name, weight)
+    if array.shape != (rows,):
+        raise ValueError(f"{name} must have shape ({rows},), not {array.shape}")
+    if array.min() < 0:
+        raise ValueError(f"{name}[{array.argmin()}] is negative")
+    if array.max() == 0:
+        raise ValueError(f"{name} is zero for every row")
+    return array

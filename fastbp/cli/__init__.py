@@ -1,0 +1,38 @@
+"""The `fastbp` command. Each public module here is a subcommand."""
+
+import argparse
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+
+from fastbp._version import __version__
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("fastbp", description="Train small networks, fast.")
+    parser.add_argument("--version", action="version", version=f"fastbp {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for found in pkgutil.iter_modules(__path__):
+        if not found.name.startswith("_"):
+            module = importlib.import_module(f"{__name__}.{found.name}")
+            summary = (module.__doc__ or "").partition("\n")[0]
+            command = commands.add_parser(found.name, help=summary, description=module.__doc__)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    try:
+        args.run(args)
+    except BrokenPipeError:  # as in `fastbp ... | head`
+        return 141
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        print(f"fastbp: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("fastbp: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,14 @@
+import pytest
+from hypothesis import settings
+
+from fastbp import _backend
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=_backend.available_targets())
+def target(request, monkeypatch):
+    """Run the test on each target that this CPU supports."""
+    monkeypatch.setenv("FASTBP_TARGET", request.param)
+    return request.param
