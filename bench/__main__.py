@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import json
 import multiprocessing
 import os
 import platform
@@ -16,7 +15,7 @@ import fastbp
 from bench.chart import draw_chart
 from bench.harness import Figure, run_section
 from fastbp import _backend
-from fastbp.report import Table, format_value, output_suffix, write_text
+from fastbp.report import Table, format_value, json_text, output_suffix, write_text
 
 SECTIONS = (
     "batches",
@@ -74,7 +73,7 @@ def main() -> int:
     print(f"\nTargets met: {verdicts.count(True)}, missed: {verdicts.count(False)}.")
     if args.json:
         records = {name: list(map(_record, section)) for name, section in figures.items()}
-        write_text(args.json, json.dumps({"setting": setting, "sections": records}, indent=1))
+        write_text(args.json, json_text({"setting": setting, "sections": records}))
     if args.chart:
         draw_chart(figures, args.chart)
     if broken:

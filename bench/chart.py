@@ -1,7 +1,7 @@
 """One chart of the speed-ups over peers, each beside its target."""
 
 from bench.harness import Figure
-from fastbp.plots import new_axes, save_plot
+from fastbp.plots import new_panels, save_plot
 
 SECTIONS = ("batches", "evaluations", "streams", "tables")
 
@@ -13,7 +13,7 @@ def draw_chart(figures: dict[str, list[Figure]], path: str) -> None:
         for figure in figures.get(section, ())
         if figure.unit == "×" and figure.met is not None and figure.target.low > 0
     ]
-    axes = new_axes(size=(8, 1.2 + 0.26 * len(bars)))
+    chart, (axes,) = new_panels([""], size=(8, 1.2 + 0.26 * len(bars)))
     for row, (section, figure) in enumerate(bars):
         low, high = figure.spread or (figure.value, figure.value)
         axes.barh(row, figure.value - 1, left=1, color=f"C{SECTIONS.index(section)}", label=section)
@@ -28,5 +28,5 @@ def draw_chart(figures: dict[str, list[Figure]], path: str) -> None:
     axes.axvline(1, color="black", linewidth=1)
     handles, labels = axes.get_legend_handles_labels()
     unique = dict(zip(labels, handles, strict=True))
-    axes.figure.legend(unique.values(), unique, loc="outside upper center", ncols=6, frameon=False)
-    save_plot(axes, path)
+    chart.legend(unique.values(), unique, loc="outside upper center", ncols=6, frameon=False)
+    save_plot(chart, path)

@@ -75,7 +75,7 @@ class Figure:
         """Whether the target is met; None without a target or a value."""
         if self.target is None or self.value is None:
             return None
-        return self.target.low <= self.value <= self.target.high
+        return bool(self.target.low <= self.value <= self.target.high)
 
 
 def run_section(name: str, quick: bool) -> list[object]:

@@ -1,8 +1,11 @@
 """The problems that the sections share."""
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
 
 import fastbp as fb
+from bench.harness import time_interleaved
 
 # Trials in a batch of each of the paper's problems: enough to hide the cost of a call.
 BATCH_SIZES = {"xor": 10_000, "parity": 4_000, "sincos": 500, "font": 48}
@@ -29,6 +32,10 @@ def fixed_epochs(problem: fb.Problem, epochs: int) -> fb.Problem:
     return problem.replace(goal=1e-30, max_epochs=epochs)
 
 
-def evaluations_in(trials: fb.Trials) -> int:
-    """The evaluations that a batch made, the first of each trial included."""
-    return int(trials.epochs.sum()) + len(trials.epochs)
+def time_epochs(
+    batches: Mapping[str, Callable[[], fb.Trials]], quick: bool, repeats: int = 5
+) -> dict[str, np.ndarray]:
+    """Seconds per trial and epoch of each batch, counting each trial's first evaluation as one."""
+    epochs = {name: np.sum(batch().epochs + 1) for name, batch in batches.items()}
+    seconds = time_interleaved(batches, quick, repeats=repeats, warm=False)
+    return {name: seconds[name] / epochs[name] for name in batches}

@@ -37,7 +37,7 @@ def test_numbers_keep_four_digits(value, text):
 def test_data_forms_keep_every_digit():
     assert TABLE.to_frame()["mean"][0] == 197.7612345
     assert next(csv.DictReader(io.StringIO(TABLE.to_csv())))["mean"] == "197.7612345"
-    assert json.loads(TABLE.to_json())["rows"] == [
+    assert json.loads(TABLE.to_json()) == [
         {"rule": "bp", "mean": 197.7612345, "max": 745},
         {"rule": "1e3", "mean": None, "max": None, "cost": None},
     ]

@@ -1,0 +1,41 @@
+"""What Dask costs over threads on the same cores, on a batch of half a minute."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+import fastbp as fb
+from bench.harness import Figure, at_most
+from fastbp import _backend
+
+PILOT_TRIALS = 20_000
+
+
+def measure(quick: bool) -> Iterator[Figure]:
+    try:
+        from distributed import Client, LocalCluster
+    except ImportError as error:
+        yield Figure.missing("Dask", f"not installed ({error})")
+        return
+    pilot_seconds, _ = _timed(PILOT_TRIALS)
+    n = int(PILOT_TRIALS * (2 if quick else 33) / pilot_seconds)
+    thread_seconds, expected = _timed(n)
+    workers = {"n_workers": _backend.usable_cores(), "threads_per_worker": 1}
+    with (
+        LocalCluster(**workers, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+        _timed(PILOT_TRIALS, executor=client.get_executor())  # the workers import fastbp
+        dask_seconds, trials = _timed(n, executor=client.get_executor())
+    np.testing.assert_array_equal(trials.error, expected.error)
+    yield Figure(f"{n:,} sincos trials, threads", thread_seconds, "s")
+    yield Figure(f"{n:,} sincos trials, Dask", dask_seconds, "s")
+    overhead = 100 * (dask_seconds / thread_seconds - 1)
+    yield Figure("Dask's overhead", overhead, "%", target=at_most(15), note="one run of each")
+
+
+def _timed(n: int, **options: object) -> tuple[float, fb.Trials]:
+    start = time.perf_counter()
+    trials = fb.run_trials(fb.problems.sincos(), "bbp", n, **options)
+    return time.perf_counter() - start, trials

@@ -1,0 +1,150 @@
+"""The options of the commands that run batches: problems, rules, and where the trials run."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fastbp.cli import _table_options
+from fastbp.problem import Problem
+from fastbp.problems import PROBLEMS
+from fastbp.rules import Rule, resolve_rule
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PROBLEM_HELP = f"{', '.join(PROBLEMS)}, or a table's file with --target"
+MAX_RULES = 1000
+
+_FOR_ANY_PROBLEM = ("goal", "max_epochs", "penalty", "init", "dtype")
+_FOR_TABLES = ("hidden", "activation", "goal_rmse")
+
+
+class Loaded(NamedTuple):
+    """A problem, with the table's own inputs and targets if it came from one."""
+
+    problem: Problem
+    table: tuple[pd.DataFrame, pd.DataFrame] | None = None
+
+
+def add_trial_arguments(parser: argparse.ArgumentParser, default_trials: str) -> None:
+    parser.add_argument("-n", type=int, help=f"trials in each batch (default: {default_trials})")
+    parser.add_argument("--seed", type=int, default=0, help="(default: 0)")
+    parser.add_argument("--threads", type=int, metavar="N", help="(default: all usable cores)")
+
+
+def add_output_argument(
+    parser: argparse.ArgumentParser, suffixes: Sequence[str], content: str
+) -> None:
+    text = f"write {content} ({', '.join(suffixes)}); may be repeated"
+    parser.add_argument("-o", "--output", action="append", default=[], metavar="FILE", help=text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_trial_arguments(parser, "100")
+    parser.add_argument(
+        "--restarts",
+        action=argparse.BooleanOptionalAction,
+        help="draw new weights on a stall (default: only abb does, given a goal)",
+    )
+    parser.add_argument("--checkpoint", metavar="FOLDER", help="keep finished trials, and go on")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+    problem = parser.add_argument_group("problem")
+    problem.add_argument(
+        "--goal", type=float, metavar="E", help="solved once the error is this low"
+    )
+    problem.add_argument("--max-epochs", type=int, metavar="N", help="(default: 1000; font: 2000)")
+    problem.add_argument("--penalty", type=float, help="on the squared weights (default: 0)")
+    problem.add_argument("--init", help="nguyen-widrow (default), glorot or he")
+    problem.add_argument("--dtype", help="float64 (default) or float32")
+
+    table = parser.add_argument_group("problem from a table")
+    table.add_argument("--hidden", type=int, nargs="*", metavar="UNITS", help="(default: 16)")
+    table.add_argument("--activation", help="tanh (default), logistic, relu or linear")
+    table.add_argument("--goal-rmse", type=float, metavar="RMSE", help="in the targets' units")
+    table.add_argument(
+        "--task", choices=("regression", "classification"), help="(default: by the targets)"
+    )
+    _table_options.add_training_arguments(parser, required=False)
+
+
+def load_problems(names: list[str], args: argparse.Namespace) -> list[Loaded]:
+    """Each built-in problem or table, under the options of `add_arguments`."""
+    columns = args.target + args.ignore + args.categorical
+    built_in = all(name.lower() in PROBLEMS for name in names)
+    if built_in and (columns or _given(args, *_FOR_TABLES, "task")):
+        raise ValueError(f"{names[0]} is built in: the options for a table do not apply")
+    return [_load_problem(name, args) for name in names]
+
+
+def _load_problem(name: str, args: argparse.Namespace) -> Loaded:
+    if name.lower() in PROBLEMS:
+        return Loaded(PROBLEMS[name.lower()](**_given(args, *_FOR_ANY_PROBLEM)))
+    if not os.path.exists(name):
+        raise ValueError(f"{name!r} is neither a file nor one of {', '.join(PROBLEMS)}")
+    if not args.target:
+        raise ValueError(f"name the column of {name} to predict, with --target")
+    from fastbp.fitting import guess_task
+
+    X, y = _table_options.read_training(name, args)
+    regression = (args.task or guess_task(y)) == "regression"
+    build = Problem.regression if regression else Problem.classification
+    options = _given(args, *_FOR_ANY_PROBLEM, *_FOR_TABLES)
+    return Loaded(build(X, y, name=os.path.basename(name), **options), (X, y))
+
+
+def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def parse_rules(text: str) -> list[Rule]:
+    """The rules of NAME[:SETTING=VALUE[,VALUE...]]...: one for each combination of values."""
+    name, *parts = text.split(":")
+    rule: Any = resolve_rule(name)
+    known = [field.name for field in dataclasses.fields(rule)]
+    grid: dict[str, list[float]] = {}
+    for part in parts:
+        setting, _, values = part.partition("=")
+        setting = setting.replace("-", "_")
+        if setting not in known:
+            raise ValueError(f"{name} has no setting {setting!r}; it has {', '.join(known)}")
+        try:
+            numbers = [int(v) if v.isdecimal() else float(v) for v in values.split(",")]
+        except ValueError:
+            raise ValueError(f"in {text!r}, write {setting}=NUMBER[,NUMBER...]") from None
+        grid.setdefault(setting, []).extend(numbers)
+    combinations = list(itertools.islice(itertools.product(*grid.values()), MAX_RULES + 1))
+    if len(combinations) > MAX_RULES:
+        raise ValueError(f"{text!r} stands for more than {MAX_RULES} rules")
+    try:
+        return [type(rule)(**dict(zip(grid, values, strict=True))) for values in combinations]
+    except TypeError as error:
+        raise ValueError(f"in {text!r}, {error}") from None
+
+
+def parse_rule(text: str) -> Rule:
+    rule, *others = parse_rules(text)
+    if others:
+        raise ValueError(f"{text!r} stands for several rules, where one is wanted")
+    return rule
+
+
+@contextlib.contextmanager
+def batch_keywords(args: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    """The keywords of `run_trials` and `compare`. A cluster stays connected inside the block."""
+    keywords = _given(args, "n", "seed", "threads", "restarts", "checkpoint") | {"progress": True}
+    if args.scheduler is None:
+        yield keywords
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError("--scheduler needs Dask: install fastbp's `dask` extra") from error
+    with Client(args.scheduler) as client:  # type: ignore[no-untyped-call]
+        yield keywords | {"executor": client.get_executor()}

@@ -1,0 +1,57 @@
+"""Compare training rules from the same starts, with intervals and paired tests.
+
+Examples: `fastbp compare xor parity --rules bbp abb lbfgs -n 1000 --restarts`, and
+`fastbp compare sincos --rules bbp:max_growth=1.5,2,4 -n 1000 -o mu.tex`.
+"""
+
+import argparse
+
+from fastbp import report
+from fastbp.cli import _batch_options
+from fastbp.comparison import DEFAULT_RULES, PLOTS, check_plot, compare
+from fastbp.rules import RULES
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("problems", nargs="+", metavar="PROBLEM", help=_batch_options.PROBLEM_HELP)
+    parser.add_argument(
+        "--rules",
+        action="extend",
+        nargs="+",
+        metavar="RULE",
+        help=f"all, or NAME[:SETTING=VALUE[,VALUE...]] with a name from {', '.join(RULES)} "
+        f"(default: {' '.join(DEFAULT_RULES)})",
+    )
+    parser.add_argument("--baseline", metavar="RULE", help="test against this one, not all pairs")
+    parser.add_argument("--confidence", type=float, default=0.95, help="(default: 0.95)")
+    _batch_options.add_output_argument(parser, report.SUFFIXES, "the comparison")
+    parser.add_argument("--tests", metavar="FILE", help="write the paired tests alone")
+    plots = parser.add_argument_group("plots (.png, .svg or .pdf)")
+    plots.add_argument("--plot-solved", metavar="FILE", help="the share solved against epochs")
+    plots.add_argument("--plot-curves", metavar="FILE", help="bands of learning curves")
+    plots.add_argument("--plot-rates", metavar="FILE", help="the rate in the first trial")
+    _batch_options.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    texts = [
+        t for text in args.rules or DEFAULT_RULES for t in (RULES if text == "all" else [text])
+    ]
+    rules = [rule for text in texts for rule in _batch_options.parse_rules(text)]
+    baseline = args.baseline and _batch_options.parse_rule(args.baseline)
+    problems = [loaded.problem for loaded in _batch_options.load_problems(args.problems, args)]
+    plots = {kind: path for kind in PLOTS if (path := getattr(args, f"plot_{kind}"))}
+    for kind, path in plots.items():
+        check_plot(kind, problems, path)
+    for path in filter(None, [*args.output, args.tests]):
+        report.output_suffix(path)
+
+    with _batch_options.batch_keywords(args) as keywords:
+        result = compare(problems, rules, baseline=baseline, confidence=args.confidence, **keywords)
+    for path in args.output:
+        result.save(path)
+    if args.tests:
+        result.tests().save(args.tests)
+    for kind, path in plots.items():
+        result.plot(kind, path)
+    print(result)

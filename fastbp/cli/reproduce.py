@@ -1,0 +1,26 @@
+"""Rerun the BBP paper's Tables 1 to 5, and show our figures beside its own."""
+
+import argparse
+
+from fastbp import paper, plots, report
+from fastbp.cli import _batch_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    defaults = ", ".join(f"{name} {n}" for name, n in paper.DEFAULT_TRIALS.items())
+    _batch_options.add_trial_arguments(parser, defaults)
+    _batch_options.add_output_argument(parser, report.SUFFIXES, "the tables")
+    parser.add_argument("--plot", metavar="FILE", help="draw Figures 1 and 2 (.png, .svg, .pdf)")
+
+
+def run(args: argparse.Namespace) -> None:
+    for path in args.output:
+        report.output_suffix(path)
+    if args.plot:
+        plots.check_plot_path(args.plot)
+    result = paper.reproduce(args.n, seed=args.seed, threads=args.threads, progress=True)
+    for path in args.output:
+        result.save(path)
+    if args.plot:
+        result.plot(args.plot)
+    print(result)

@@ -1,0 +1,99 @@
+"""Train many networks on one problem, and summarise how they ended.
+
+Examples: `fastbp trials xor --rule bbp -n 100000`, and
+`fastbp trials table.csv --target y -n 1000 -o trials.csv`.
+"""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastbp import report, tables
+from fastbp.cli import _batch_options
+from fastbp.rules import RULES
+from fastbp.training import Run
+from fastbp.trials import Trials, run_trials
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SUFFIXES = (".csv", ".json")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("problem", metavar="PROBLEM", help=_batch_options.PROBLEM_HELP)
+    parser.add_argument(
+        "--rule",
+        default="abb",
+        help=f"NAME[:SETTING=VALUE]... with a name from {', '.join(RULES)} (default: abb)",
+    )
+    _batch_options.add_output_argument(parser, SUFFIXES, "every trial")
+    parser.add_argument(
+        "--format", choices=("csv", "json"), help="print every trial in place of the summary"
+    )
+    _batch_options.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    rule = _batch_options.parse_rule(args.rule)
+    outputs = [(path, report.output_suffix(path, SUFFIXES)) for path in args.output]
+    ((problem, table),) = _batch_options.load_problems([args.problem], args)
+    with _batch_options.batch_keywords(args) as keywords:
+        trials = run_trials(problem, rule, **keywords)
+    best = _score(trials.best(), *table) if table else {}
+
+    for path, suffix in outputs:
+        if suffix == ".csv":
+            tables.write_csv(_frame(trials), path)
+        else:
+            report.write_text(path, _json(trials, best))
+    if args.format == "csv":
+        tables.write_csv(_frame(trials))
+    elif args.format == "json":
+        print(_json(trials, best))
+    else:
+        print(trials, *([_sentence(best)] if best else []), sep="\n")
+
+
+def _score(run: Run, X: pd.DataFrame, y: pd.DataFrame) -> report.Row:
+    """How well the run's model fits the table that it was trained on."""
+    targets = y.to_numpy()
+    predictions = run.model.predict(X).reshape(targets.shape)
+    if run.model.classes is not None:
+        measure, scores = "accuracy", np.mean(predictions == targets, axis=0)
+    else:
+        residual, spread = np.mean((predictions - targets) ** 2, axis=0), targets.var(axis=0)
+        measure, scores = "R²", 1 - residual / np.where(spread > 0, spread, 1)
+    by_target = dict(zip(map(str, y.columns), scores.tolist(), strict=True))
+    return {"trial": run.trial, "measure": measure, "score": scores.mean(), "targets": by_target}
+
+
+def _sentence(best: report.Row) -> str:
+    task = "Regression" if best["measure"] == "R²" else "Classification"
+    each = ", ".join(f"{name} {score:.4f}" for name, score in best["targets"].items())
+    return (
+        f"{task}. Best training {best['measure']}: {best['score']:.4f}"
+        + (f" (the mean of {each})" if len(best["targets"]) > 1 else "")
+        + f", in trial {best['trial']}, which has the least error."
+    )
+
+
+def _frame(trials: Trials) -> pd.DataFrame:
+    settings = trials.settings()
+    record = {key: settings[key] for key in ("problem", "rule", "seed", "version", "target")}
+    return trials.to_frame().reset_index().assign(**record)
+
+
+def _json(trials: Trials, best: report.Row) -> str:
+    return report.json_text(
+        {
+            "settings": trials.settings(),
+            "summary": trials.summary(),
+            "best": best or None,
+            "seconds": trials.seconds,
+            "trials": trials.to_frame().to_dict("list"),
+        }
+    )
