@@ -8,6 +8,7 @@ from fastbp._version import __version__
 from fastbp.custom import CustomRule
 from fastbp.initial import Initialiser
 from fastbp.network import Network
+from fastbp.online import NBP, AdaptiveFilter, OnlineBP, OnlineLearner, gain_db, run_learners
 from fastbp.problem import Problem
 from fastbp.results import History, Progress, Status
 from fastbp.rules import ABB, ABP, BBP, BP, LBFGS, LM, MBP, RBBP, SCG, Adam, Rprop, Rule
@@ -15,7 +16,6 @@ from fastbp.training import Run, train
 from fastbp.trials import Trials, run_trials
 
 _LATER = {
-    "online": ["NBP", "OnlineBP", "OnlineLearner", "AdaptiveFilter", "run_learners"],
     "model": ["Model", "load"],
     "fitting": ["fit"],
     "tables": ["read_table"],

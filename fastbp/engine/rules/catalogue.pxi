@@ -7,6 +7,7 @@ cimport fastbp.engine.rules.bp as bp
 cimport fastbp.engine.rules.lbfgs as lbfgs
 cimport fastbp.engine.rules.lm as lm
 cimport fastbp.engine.rules.momentum as momentum
+cimport fastbp.engine.rules.nbp as nbp
 cimport fastbp.engine.rules.rprop as rprop
 cimport fastbp.engine.rules.scg as scg
 from fastbp.engine.rules.protocol cimport Rule, make_rule
@@ -33,6 +34,8 @@ cdef Rule find_rule(str kernel, const Task* task, const real* settings) except *
         return lbfgs.describe(settings)
     if kernel == "lm":
         return lm.describe(task)
+    if kernel == "nbp":
+        return nbp.describe(task)
     if kernel == "custom":  # Python proposes
         return make_rule(NULL, state_bytes=0, vectors=0, backtracks=False)
     raise ValueError(f"the engine has no rule {kernel!r}")

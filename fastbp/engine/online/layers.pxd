@@ -1,0 +1,167 @@
+# A network that takes one sample at a time.
+#
+# A hidden layer runs across its units: it stores, for each vector of units, the weights from
+# every input. The output layer, which is narrow, runs across its inputs: it stores a row per unit.
+
+from fastbp.engine.activations cimport LOGISTIC, Activation, activated, slope
+from fastbp.engine.online.lines cimport add_scaled, inner, power_of
+from fastbp.engine.simd cimport LANES, lane_of, mul_add, real, splat, vec
+
+cdef struct Stage:
+    # A layer, with its part of the sample in hand.
+    Py_ssize_t inputs, units, input_vecs, unit_vecs
+    Activation activation
+    vec* weights
+    vec* biases
+    vec* input
+    vec* output
+    vec* delta  # of the direction in which the network's output is to move
+    vec* tangent
+    real power  # of the input, the bias's included
+
+cdef struct Stack:
+    Stage* stages
+    Stage* last
+    real bias  # the power of a bias's input: 0 if there are no biases
+
+
+cdef inline vec _combine(const Stage* stage, Py_ssize_t v, const vec* inputs,
+                         vec start) noexcept nogil:
+    """`start` plus the weighted inputs, for vector `v` of a hidden layer's units."""
+    cdef const vec* weights = stage.weights + v * stage.inputs
+    cdef const real* z = <const real*>inputs
+    cdef vec odd = splat(0)
+    cdef Py_ssize_t i
+    for i in range(0, stage.inputs - 1, 2):
+        start = mul_add(splat(z[i]), weights[i], start)
+        odd = mul_add(splat(z[i + 1]), weights[i + 1], odd)
+    if stage.inputs & 1:
+        start = mul_add(splat(z[stage.inputs - 1]), weights[stage.inputs - 1], start)
+    return start + odd
+
+
+cdef inline vec* row_of(const Stage* last, Py_ssize_t unit) noexcept nogil:
+    return last.weights + unit * last.input_vecs
+
+
+cdef inline real output_slope(const Stage* last, Py_ssize_t unit) noexcept nogil:
+    return lane_of(slope(last.activation, splat((<real*>last.output)[unit])), 0)
+
+
+cdef inline void forward(const Stack* stack) noexcept nogil:
+    cdef const Stage* stage = stack.stages
+    cdef Py_ssize_t v, unit
+    cdef real net
+    while stage != stack.last:
+        for v in range(stage.unit_vecs):
+            stage.output[v] = activated(stage.activation,
+                                        _combine(stage, v, stage.input, stage.biases[v]))
+        if stage.activation == LOGISTIC:  # which turns the padding's zeros into halves
+            for unit in range(stage.units, stage.unit_vecs * LANES):
+                (<real*>stage.output)[unit] = 0
+        stage += 1
+    for unit in range(stage.units):
+        net = inner(row_of(stage, unit), 1, stage.input, stage.input_vecs)
+        net += (<real*>stage.biases)[unit]
+        (<real*>stage.output)[unit] = lane_of(activated(stage.activation, splat(net)), 0)
+
+
+cdef inline real backward(const Stack* stack, real output_power) noexcept nogil:
+    """Spread the output deltas, whose power is given, and return ‖gradient‖² = Σ ‖s‖² (‖z‖² + b).
+
+    The first stage's `power` must be set.
+    """
+    cdef Stage* stage = stack.last
+    cdef const Stage* before
+    cdef Py_ssize_t v, j
+    cdef real total = 0, delta_power = output_power
+    cdef vec pull
+    while stage != stack.stages:
+        before = stage - 1
+        stage.power = power_of(stage.input, stage.input_vecs) + stack.bias
+        total += delta_power * stage.power
+        if stage != stack.last:
+            for j in range(stage.inputs):
+                (<real*>before.delta)[j] = inner(stage.weights + j, stage.inputs, stage.delta,
+                                                 stage.unit_vecs)
+        for v in range(before.unit_vecs):
+            if stage == stack.last:
+                pull = splat(0)
+                for j in range(stage.units):
+                    pull = mul_add(splat((<real*>stage.delta)[j]), row_of(stage, j)[v], pull)
+            else:
+                pull = before.delta[v]
+            before.delta[v] = pull * slope(before.activation, before.output[v])
+        delta_power = power_of(before.delta, before.unit_vecs)
+        stage -= 1
+    return total + delta_power * stage.power
+
+
+cdef inline void push_forward(const Stack* stack) noexcept nogil:
+    """Leave in the last `tangent` how fast each output unit's net input moves along the gradient."""
+    cdef const Stage* stage = stack.stages
+    cdef Py_ssize_t v, unit
+    cdef vec moved
+    cdef real* tangent = <real*>stack.last.tangent
+    while stage != stack.last:
+        for v in range(stage.unit_vecs):
+            moved = stage.delta[v] * splat(stage.power)
+            if stage != stack.stages:
+                moved = _combine(stage, v, (stage - 1).tangent, moved)
+            stage.tangent[v] = moved * slope(stage.activation, stage.output[v])
+        stage += 1
+    for unit in range(stage.units):
+        tangent[unit] = (<real*>stage.delta)[unit] * stage.power
+        if stage != stack.stages:
+            tangent[unit] += inner(row_of(stage, unit), 1, (stage - 1).tangent, stage.input_vecs)
+
+
+cdef inline void move(const Stack* stack, real distance) noexcept nogil:
+    """Add `distance` times the gradient to the weights."""
+    cdef const Stage* stage = stack.stages
+    cdef const real* z
+    cdef vec* weights
+    cdef Py_ssize_t v, i, unit, inputs
+    cdef vec pulls
+    cdef real pull
+    while stage != stack.last:
+        z, inputs = <const real*>stage.input, stage.inputs
+        for v in range(stage.unit_vecs):
+            pulls = stage.delta[v] * splat(distance)
+            weights = stage.weights + v * inputs
+            stage.biases[v] = mul_add(splat(stack.bias), pulls, stage.biases[v])
+            for i in range(inputs):
+                weights[i] = mul_add(splat(z[i]), pulls, weights[i])
+        stage += 1
+    for unit in range(stage.units):
+        pull = (<real*>stage.delta)[unit] * distance
+        add_scaled(pull, stage.input, stage.input_vecs, row_of(stage, unit))
+        (<real*>stage.biases)[unit] += stack.bias * pull
+
+
+cdef inline void exchange(real* own, real* other, bint load) noexcept nogil:
+    if load:
+        own[0] = other[0]
+    else:
+        other[0] = own[0]
+
+
+cdef inline void exchange_weights(const Stack* stack, bint biased, real* flat,
+                                  bint load) noexcept nogil:
+    """Copy the weights from the flat order if `load`, and otherwise to it."""
+    cdef const Stage* stage = stack.stages
+    cdef Py_ssize_t unit, i, step
+    cdef real* first
+    while stage <= stack.last:
+        for unit in range(stage.units):
+            if stage == stack.last:
+                first, step = <real*>row_of(stage, unit), 1
+            else:
+                first = <real*>(stage.weights + unit // LANES * stage.inputs) + unit % LANES
+                step = LANES
+            for i in range(stage.inputs):
+                exchange(first + i * step, flat + i, load)
+            if biased:
+                exchange(<real*>stage.biases + unit, flat + stage.inputs, load)
+            flat += stage.inputs + biased
+        stage += 1

@@ -1,0 +1,110 @@
+# An online learner's settings and memory.
+
+from fastbp.engine.online.guards cimport Guards
+from fastbp.engine.online.layers cimport Stack, Stage
+from fastbp.engine.online.lines cimport vecs_for
+from fastbp.engine.online.scaling cimport Scaling
+from fastbp.engine.simd cimport real, round_up, vec
+from fastbp.engine.task cimport Layer, Shape
+
+cdef struct Settings:
+    # Numbers all, so that a rule's settings can be read as one.
+    real mu, eps, normalised, guarded, standardised
+    real low, high  # the range of an output unit
+
+cdef struct Learner:
+    Settings settings
+    Stack stack
+    Py_ssize_t inputs, outputs
+    bint biased
+
+    # All that one sample leaves to the next lies in `state_reals` numbers from `guards` on.
+    Guards* guards
+    Py_ssize_t state_reals
+    Scaling input_scaling, target_scaling
+    vec* probe
+
+    vec* raw_input
+    vec* direction  # the errors to learn from
+    vec* believed  # the targets, without their outliers
+
+cdef struct Block:
+    # Consecutive samples. Only `x` and `y` are needed to predict; `steps` may be NULL.
+    Py_ssize_t count
+    const real* x
+    Py_ssize_t x_step  # from one sample's inputs to the next one's
+    const real* d
+    real* y
+    real* e
+    real* steps
+
+
+cdef inline vec* _take(size_t* end, Py_ssize_t count, Py_ssize_t size) noexcept nogil:
+    cdef size_t start = end[0]
+    end[0] += round_up(count * size, 64)
+    return <vec*>start
+
+
+cdef inline vec* _vecs(size_t* end, Py_ssize_t count) noexcept nogil:
+    return _take(end, count, sizeof(vec))
+
+
+cdef inline Scaling _scaling(size_t* end, Py_ssize_t vecs) noexcept nogil:
+    cdef vec* start = _vecs(end, vecs)
+    cdef vec* spread = _vecs(end, vecs)
+    cdef vec* reach = _vecs(end, vecs)
+    return Scaling(vecs, start, spread, reach, _vecs(end, vecs))
+
+
+cdef inline size_t _lay_out(Learner* learner, const Shape* shape, size_t start) noexcept nogil:
+    """Share out the memory from `start` on, and return its end. From 0 it only measures."""
+    cdef size_t end = start
+    cdef Stage* stages = <Stage*>_take(&end, shape.depth, sizeof(Stage))
+    cdef Py_ssize_t input_vecs = vecs_for(shape.inputs), output_vecs = vecs_for(shape.outputs)
+    cdef Stage unused
+    cdef Stage* stage
+    cdef Layer layer
+    cdef int level
+    cdef vec* flowing = _vecs(&end, input_vecs)
+    learner.raw_input = _vecs(&end, input_vecs)
+    learner.direction = _vecs(&end, output_vecs)
+    learner.believed = _vecs(&end, output_vecs)
+    for level in range(shape.depth):
+        layer, stage = shape.layers[level], stages + level if start else &unused
+        stage.inputs, stage.units, stage.activation = layer.inputs, layer.units, layer.activation
+        stage.input_vecs, stage.unit_vecs = vecs_for(layer.inputs), vecs_for(layer.units)
+        stage.input = flowing
+        stage.output = flowing = _vecs(&end, stage.unit_vecs)
+        stage.delta = _vecs(&end, stage.unit_vecs)
+        stage.tangent = _vecs(&end, stage.unit_vecs)
+
+    learner.guards = <Guards*>_take(&end, 1, sizeof(Guards))
+    learner.input_scaling = _scaling(&end, input_vecs)
+    learner.target_scaling = _scaling(&end, output_vecs)
+    learner.probe = _vecs(&end, 2 * input_vecs)
+    for level in range(shape.depth):
+        layer, stage = shape.layers[level], stages + level if start else &unused
+        stage.biases = _vecs(&end, vecs_for(layer.units))
+        stage.weights = _vecs(&end, layer.inputs * vecs_for(layer.units) if level < shape.depth - 1
+                              else layer.units * vecs_for(layer.inputs))
+    learner.state_reals = (end - <size_t>learner.guards) // sizeof(real)
+    return end
+
+
+cdef inline Py_ssize_t reals_needed(const Shape* shape) noexcept nogil:
+    cdef Learner unused
+    return _lay_out(&unused, shape, 0) // sizeof(real)
+
+
+cdef inline void set_up(Learner* learner, const Shape* shape, const real* settings,
+                        real* memory) noexcept nogil:
+    """`memory` holds `reals_needed` numbers: zeros at first, or an earlier learner's."""
+    _lay_out(learner, shape, <size_t>memory)
+    learner.stack.stages = <Stage*>memory
+    learner.stack.last = learner.stack.stages + shape.depth - 1
+    learner.settings = (<const Settings*>settings)[0]
+    learner.inputs, learner.outputs = shape.inputs, shape.outputs
+    learner.biased = shape.layers[0].columns > shape.inputs
+    learner.stack.bias = learner.biased
+    if not learner.settings.standardised:
+        learner.raw_input = learner.stack.stages.input

@@ -1,0 +1,205 @@
+"""What `OnlineLearner` and `AdaptiveFilter` share: the engine, all-or-nothing calls and files."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from fastbp import _backend, _checks, _threads
+from fastbp._checks import Floats
+from fastbp.archive import FilePath, read_archive, write_archive
+from fastbp.network import ACTIVATIONS, Network
+from fastbp.online import state as states
+from fastbp.online.rules import (
+    ONLINE_RULES,
+    OnlineRule,
+    engine_settings,
+    is_guarded,
+    resolve_online_rule,
+)
+from fastbp.online.samples import converted, require_finite
+from fastbp.online.state import Array, State
+
+if TYPE_CHECKING:
+    from fastbp.engine.streams import Stream
+
+FORMAT_VERSION = 1
+MAX_WEIGHTS = 2_000_000  # so that float32 counts a probe's samples exactly
+_BLOCK_SAMPLES = 1 << 14
+_BLOCK_MULTIPLICATIONS = 1 << 21  # a few milliseconds, after which Ctrl-C is answered
+
+
+class Learner:
+    """A network that learns as it goes. A call that fails leaves it as it was."""
+
+    _kind: ClassVar[str]  # of its file
+    _sliding: ClassVar[bool]  # whether the inputs are a window on a signal
+    _input_name: ClassVar[str]
+
+    def __init__(
+        self,
+        network: Network,
+        rule: OnlineRule | str,
+        seed: int,
+        trial: int,
+        weights: ArrayLike | None,
+        dtype: DTypeLike,
+    ) -> None:
+        _check_network(network)
+        seed, trial = _checks.seed_value(seed), _checks.whole_number("trial", trial, 0, 2**63)
+        rule, dtype = resolve_online_rule(rule), _checks.float_dtype(dtype)
+        # Given weights already fix the units.
+        standardised = is_guarded(rule) and len(network.layers) > 1 and weights is None
+        if weights is None:
+            weights = states.starting_weights(network, seed, trial)
+        state = states.blank_state(network, dtype)
+        state["weights"] = converted(network.check_weights(weights), dtype)
+        if not np.isfinite(state["weights"]).all():
+            raise ValueError(f"a weight is too large for {dtype}")
+        self._open(network, rule, dtype, standardised, state)
+
+    def _open(
+        self, network: Network, rule: OnlineRule, dtype: str, standardised: bool, state: State
+    ) -> None:
+        self._network, self._rule, self._dtype = network, rule, dtype
+        self._standardised = standardised
+        self._lock = threading.RLock()
+        settings = np.array(engine_settings(rule, network, standardised), dtype)
+        self._engine: Stream = _backend.engine(dtype).Stream(network, settings)
+        self._engine.exchange({name: converted(part, dtype) for name, part in state.items()}, True)
+
+    @property
+    def network(self) -> Network:
+        return self._network
+
+    @property
+    def rule(self) -> OnlineRule:
+        return self._rule
+
+    @property
+    def dtype(self) -> str:
+        return self._dtype
+
+    @property
+    def weights(self) -> Floats:
+        """A copy of the flat weights. They act on the data in the user's own units."""
+        state = self._state()
+        if self._standardised:
+            return states.weights_in_user_units(state, self._network)
+        return state["weights"].astype(np.float64)
+
+    def copy(self) -> Self:
+        """An independent learner that would go on in exactly the same way."""
+        return self._restore(self._header(), self._state())
+
+    def save(self, path: FilePath) -> None:
+        """Write all that the learner remembers to exactly `path`, atomically and without pickle."""
+        write_archive(path, self._kind, FORMAT_VERSION, self._header(), self._state())
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """Read what `save` wrote."""
+        header, state = read_archive(path, cls._kind, FORMAT_VERSION)
+        try:
+            return cls._restore(header, state)
+        except (ArithmeticError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{os.fspath(path)} is a damaged {cls._kind} file: {error}") from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._restore, (self._header(), self._state())
+
+    def _header(self) -> dict[str, Any]:
+        names = {kind: name for name, kind in ONLINE_RULES.items()}
+        return {
+            "network": asdict(self._network),
+            "rule": names[type(self._rule)],
+            "settings": asdict(self._rule),
+            "dtype": self._dtype,
+            "standardised": self._standardised,
+        }
+
+    def _state(self) -> State:
+        state = states.blank_state(self._network, self._dtype)
+        with self._lock:
+            self._engine.exchange(state, False)
+        return state
+
+    @classmethod
+    def _restore(cls, header: dict[str, Any], state: State) -> Self:
+        network, dtype = Network(**header["network"]), _checks.float_dtype(header["dtype"])
+        _check_network(network)
+        states.check_state(state, network, dtype)
+        rule = ONLINE_RULES[header["rule"]](**header["settings"])
+        standardised = _checks.flag("standardised", header["standardised"])
+        if standardised and not (is_guarded(rule) and len(network.layers) > 1):
+            raise ValueError("only guarded networks with hidden layers standardise")
+        restored = cls.__new__(cls)
+        restored._open(network, rule, dtype, standardised, state)
+        return restored
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        with self._lock:
+            self._engine.mark()
+            try:
+                yield
+            except BaseException:
+                self._engine.undo()
+                raise
+
+    def _blocks(self, count: int) -> Iterator[slice]:
+        size = max(1, min(_BLOCK_SAMPLES, _BLOCK_MULTIPLICATIONS // self._network.n_weights))
+        for start in range(0, count, size):
+            _threads.stop_if_abandoned()
+            yield slice(start, min(start + size, count))
+
+    def _learn(
+        self, x: Array, d: Array, inputs_of: Callable[[slice], Array], step_sizes: bool
+    ) -> tuple[Array, ...]:
+        """`inputs_of` gives a block of `x` in the engine's form."""
+        if len(x) != len(d):
+            raise ValueError(f"{self._input_name} has {len(x)} samples but d has {len(d)}")
+        engine, dtype = self._engine, self._dtype
+        results = [np.empty(d.shape, dtype), np.empty(d.shape, dtype)]
+        if _checks.flag("step_sizes", step_sizes):
+            results.append(np.empty(len(d), dtype))
+        noticed = engine.saw_unreachable, engine.saw_overflow
+        for part in self._blocks(len(d)):
+            y, *others = (result[part] for result in results)
+            done = engine.run(inputs_of(part), self._sliding, y, converted(d[part], dtype), *others)
+            if done < len(y):
+                self._explain_failure(x, d, part.start + done)
+        if engine.saw_unreachable > noticed[0]:
+            output = self._network.output
+            _warn(
+                f"d leaves the range {list(ACTIVATIONS[output])} of a {output} output; "
+                "the nearest value in it is learnt instead"
+            )
+        if engine.saw_overflow > noticed[1]:
+            _warn(f"samples too large to square in {dtype} are not learnt from")
+        return tuple(results)
+
+    def _explain_failure(self, x: Array, d: Array, sample: int) -> NoReturn:
+        require_finite(self._input_name, x, slice(sample, sample + 1), self._dtype)
+        require_finite("d", d, slice(sample, sample + 1), self._dtype)
+        advice = "" if is_guarded(self._rule) else "; take smaller steps, or use NBP()"
+        raise ValueError(f"{self._rule} overflowed by sample {sample}{advice}")
+
+
+def _check_network(network: Network) -> None:
+    _checks.instance("network", network, Network)
+    if network.output == "softmax":
+        raise ValueError("an online learner minimises the squared error: use logistic outputs")
+    _checks.whole_number("the number of weights learnt online", network.n_weights, 1, MAX_WEIGHTS)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=4)

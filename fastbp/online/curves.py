@@ -1,0 +1,98 @@
+"""Mean learning curves over many seeded learners."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastbp import _checks, _threads, limits
+from fastbp._checks import Floats
+from fastbp.online.adaptive_filter import AdaptiveFilter
+from fastbp.online.gain import gain_db
+from fastbp.online.learner import OnlineLearner
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ROUND = 4  # learners for each thread whose errors are held at once
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LearningCurve:
+    """`mse` is each sample's squared error, averaged over the learners and outputs.
+
+    `gains` holds each learner's gain in dB over the second half of the stream.
+    """
+
+    mse: Floats
+    gains: Floats
+    label: str
+
+    @property
+    def db(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return 10 * np.log10(self.mse)
+
+    def plot(self, ax: Axes | None = None, label: str | None = None) -> Axes:
+        """Draw the curve in dB. Pass the axes that it returns to add another."""
+        from fastbp.online.plots import plot_curve
+
+        return plot_curve(self.mse, self.label if label is None else label, ax)
+
+    def __repr__(self) -> str:
+        low, middle, high = np.quantile(self.gains, [0, 0.5, 1], method="nearest")
+        return (
+            f"<LearningCurve of {len(self.gains):,} × {self.label} over {len(self.mse):,} samples: "
+            f"median gain {middle:.1f} dB ({low:.1f} to {high:.1f})>"
+        )
+
+
+def run_learners(
+    learner: OnlineLearner | AdaptiveFilter,
+    x: ArrayLike | Callable[[np.random.Generator], Any],
+    d: ArrayLike | None = None,
+    n: int = 100,
+    *,
+    seed: int = 0,
+    threads: int | None = None,
+) -> LearningCurve:
+    """Run `n` fresh learners with the settings of `learner`, which is left as it is.
+
+    Learner i starts from the weights of (`seed`, `trial=i`). All get the stream `x`, `d`; or `x`
+    is a function that draws a stream for each from a generator, and returns the tuple (x, d), or a
+    signal to predict. The result does not depend on `threads`.
+    """
+    if not isinstance(learner, OnlineLearner | AdaptiveFilter):
+        raise TypeError(f"learner must be an OnlineLearner or an AdaptiveFilter, not {learner!r}")
+    n, seed = _checks.whole_number("n", n, 1, limits.MAX_TRIALS), _checks.seed_value(seed)
+    if callable(x) and d is not None:
+        raise TypeError("a function that draws the stream returns d too; pass n by name")
+
+    def run(trial: int) -> tuple[Floats, float]:
+        stream: Any = x(np.random.default_rng([seed, trial])) if callable(x) else (x, d)
+        inputs, targets = stream if isinstance(stream, tuple) else (stream, None)
+        if targets is None and isinstance(learner, OnlineLearner):
+            raise TypeError("an OnlineLearner needs the targets d")
+        try:
+            _, e = learner._with_seed(seed, trial).process(inputs, targets)
+        except ValueError as error:
+            raise ValueError(f"learner {trial}: {error}") from None
+        half = len(e) // 2
+        gain = gain_db(np.asarray(inputs if targets is None else targets)[half:], e[half:])
+        with np.errstate(over="ignore"):
+            return np.square(e.reshape(len(e), -1), dtype=np.float64).mean(axis=1) / n, gain
+
+    workers = min(_threads.thread_count(threads), n)
+    mse, gains = None, np.empty(n)
+    with _threads.thread_pool(workers) as pool:
+        for first in range(0, n, _ROUND * workers):
+            trials = range(first, min(first + _ROUND * workers, n))
+            for trial, (share, gains[trial]) in zip(trials, pool.map(run, trials), strict=True):
+                if mse is not None and len(share) != len(mse):
+                    raise ValueError(f"streams of {len(mse)} and {len(share)} samples were drawn")
+                mse = share if mse is None else mse + share
+    return LearningCurve(np.asarray(mse), gains, str(learner.rule))

@@ -1,0 +1,86 @@
+"""A network that learns from a stream of input vectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from fastbp.network import Network
+from fastbp.online.base import Learner
+from fastbp.online.rules import OnlineRule
+from fastbp.online.samples import as_samples, converted, require_finite
+from fastbp.online.state import Array
+
+
+class OnlineLearner(Learner):
+    """Predicts each sample, then learns from it.
+
+    It starts from `weights` or else from those that `seed` and `trial` draw, which are zeros
+    without hidden layers. However a stream is cut into calls, the results are the same bit for bit.
+    Calls from several threads take turns.
+    """
+
+    _kind = "learner"
+    _sliding = False
+    _input_name = "X"
+
+    def __init__(
+        self,
+        network: Network,
+        rule: OnlineRule | str = "nbp",
+        *,
+        seed: int = 0,
+        trial: int = 0,
+        weights: ArrayLike | None = None,
+        dtype: DTypeLike = "float64",
+    ) -> None:
+        super().__init__(network, rule, seed, trial, weights, dtype)
+
+    def process(self, X: ArrayLike, d: ArrayLike, *, step_sizes: bool = False) -> tuple[Array, ...]:
+        """Learn from each row of `X` in turn. Returns outputs y and errors d − y, shaped like `d`.
+
+        Each output is made before its target is seen. With `step_sizes`, a third array holds
+        each sample's η in Δw = η·e·∇y.
+        """
+        inputs = as_samples("X", X, self._network.n_inputs)
+        targets = as_samples("d", d, self._network.n_outputs)
+        with self._all_or_nothing():
+            return self._learn(
+                inputs, targets, lambda part: converted(inputs[part], self._dtype), step_sizes
+            )
+
+    def step(self, x: ArrayLike, d: ArrayLike) -> Any:
+        """Learn from one sample, and return its output: a float, or an array if it has several."""
+        with self._lock:
+            y = self._engine.step(x, d)
+        if y is not None:
+            return y
+        outputs = self.process(np.asanyarray(x)[None], np.asanyarray(d)[None])[0][0]
+        return outputs.item() if outputs.size == 1 else outputs
+
+    def predict(self, X: ArrayLike) -> Any:
+        """The outputs for the rows of `X`, or for one input vector, without learning.
+
+        A network with one output gives one number a row.
+        """
+        network = self._network
+        if np.ndim(X) == (network.n_inputs > 1):
+            return self.predict(np.asanyarray(X)[None])[0]
+        inputs = as_samples("X", X, network.n_inputs)
+        y = np.empty((len(inputs), network.n_outputs), self._dtype)
+        with self._lock:
+            for part in self._blocks(len(y)):
+                block = converted(inputs[part], self._dtype)
+                row = part.start + self._engine.run(block, False, y[part])
+                if row < part.stop:
+                    require_finite("X", inputs, part, self._dtype)
+                    raise ValueError(f"X[{row}] is so large that its prediction overflows")
+        return y[:, 0] if network.n_outputs == 1 else y
+
+    def _with_seed(self, seed: int, trial: int) -> OnlineLearner:
+        return OnlineLearner(self._network, self._rule, seed=seed, trial=trial, dtype=self._dtype)
+
+    def __repr__(self) -> str:
+        return f"<OnlineLearner of a {self._network} network, {self._rule}>"
