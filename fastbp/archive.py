@@ -58,7 +58,8 @@ def write_archive(
     arrays: Mapping[str, NDArray[Any]],
 ) -> None:
     """Store a JSON-able `header` and numeric `arrays` at exactly `path`."""
-    text = json.dumps({"kind": kind, "version": version, "content": header}).encode()
+    envelope = {"kind": kind, "version": version, "arrays": sorted(arrays), "content": header}
+    text = json.dumps(envelope).encode()
     if len(text) > MAX_HEADER_BYTES:
         raise ValueError(f"the {kind}'s description exceeds {MAX_HEADER_BYTES >> 20} MB")
     members: dict[str, Any] = {_HEADER: np.frombuffer(text, np.uint8), **arrays}
@@ -85,6 +86,9 @@ def read_archive(
             envelope = json.loads(arrays.pop(_HEADER).tobytes())
             found_kind, found_version = envelope["kind"], int(envelope["version"])
             header = dict(envelope["content"])
+            # No checksum covers the zip directory, so damage there can hide whole arrays.
+            if sorted(arrays) != envelope.get("arrays", sorted(arrays)):
+                raise ValueError("some of its arrays are missing")
         except MemoryError:
             raise
         except Exception as error:  # zipfile, NumPy and json raise a dozen types on damage

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from fastbp._checks import real_array
-from fastbp.scaling import Floats
+from fastbp._checks import Floats, real_array
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastbp import _backend
-from fastbp._checks import float_dtype, real_array
+from fastbp._checks import Floats, float_dtype, frozen, real_array
 from fastbp.archive import FilePath, read_archive, write_archive
 from fastbp.columns import Columns
 from fastbp.network import Network
-from fastbp.scaling import Floats, Scaling
+from fastbp.scaling import Scaling
 from fastbp.targets import Targets
 
 FORMAT_VERSION = 1
@@ -66,12 +66,10 @@ class Model:
         preparation: Preparation | None = None,
     ) -> None:
         self.network = network
-        self.dtype = np.dtype(float_dtype(dtype))
-        self.weights = real_array("weights", weights).copy()
-        self.weights.flags.writeable = False
-        shape = self.weights.shape
-        if len(shape) not in (1, 2) or shape[-1] != network.n_weights or shape[0] == 0:
-            raise ValueError(f"the network has {network.n_weights} weights, not shape {shape}")
+        self.dtype = float_dtype(dtype)
+        self.weights = frozen(network.check_weights(weights, several=True))
+        if not len(self.weights):
+            raise ValueError("a model needs at least one row of weights")
         self.preparation = preparation or Preparation.bare(network)
         self.preparation.check(network)
 
@@ -170,7 +168,7 @@ class Model:
                 "output": network.output,
                 "bias": network.bias,
             },
-            "dtype": self.dtype.name,
+            "dtype": self.dtype,
             "columns": {
                 "count": columns.count,
                 "names": columns.names,
@@ -189,12 +187,12 @@ class Model:
         write_archive(path, "model", FORMAT_VERSION, header, arrays)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.network, self.weights, self.dtype.name, self.preparation)
+        return Model, (self.network, self.weights, self.dtype, self.preparation)
 
     def __repr__(self) -> str:
         members = f", mean of {len(self.weights)}" if self.weights.ndim == 2 else ""
         classes = "" if self._classes is None else f", {len(self._classes)} classes"
-        return f"<Model of {self.network!r}{members}{classes}>"
+        return f"<Model of {self.network}{members}{classes}>"
 
     def _per_class(self, outputs: Floats) -> Floats:
         return np.hstack([1 - outputs, outputs]) if self._flat and not self._softmax else outputs

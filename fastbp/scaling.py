@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from fastbp._checks import Floats
 
 # A spread this small beside the values themselves is rounding noise, not signal.
 _ROUNDING = 4 * np.finfo(np.float64).eps

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastbp._checks import real_array, real_number, seed_value
+from fastbp._checks import Floats, real_array, real_number, seed_value
 from fastbp.columns import Columns, listing
 from fastbp.model import Preparation
 from fastbp.network import Network
-from fastbp.scaling import Floats, Scaling
+from fastbp.scaling import Scaling
 from fastbp.targets import Targets
 
 ClassWeight = Mapping[Any, float] | str | None
@@ -66,24 +66,45 @@ class Examples:
     def take(self, rows: NDArray[Any]) -> Examples:
         return replace(self, X=self.X[rows], y=self.y[rows], weight=self.weight[rows])
 
-    def dealing_order(self, seed: int) -> NDArray[np.intp]:
+    def merged(self) -> Examples:
+        """Equal rows as one of their total weight, in an order that depends on the values alone.
+
+        A repeated row and a weighted one then give the same bits.
+        """
+        first, position = _distinct(np.hstack([self.X, self.y]))
+        return replace(self.take(first), weight=np.bincount(position, self.weight))
+
+    def groups(self) -> NDArray[np.intp]:
+        """A number for each row, shared by the rows that must stay in one fold.
+
+        After `merged`, a row's twin of another class would otherwise testify against it.
+        """
+        return np.arange(len(self)) if self.targets.classes is None else _distinct(self.X)[1]
+
+    def folds(self, count: int, seed: int) -> NDArray[np.intp]:
+        """Each row's fold, stratified by target."""
+        groups = self.groups()
+        dealt = groups[self._dealing_order(seed)]
+        first_seen = np.unique(dealt, return_index=True)[1]
+        return np.asarray(np.argsort(np.argsort(first_seen))[groups] % count)
+
+    def _dealing_order(self, seed: int) -> NDArray[np.intp]:
         """A shuffle that keeps like targets together, so that every k-th row is a fair sample."""
         shuffled = np.random.default_rng(seed).permutation(len(self))
         key = self.y.argmax(axis=1) if self.targets.output == "softmax" else self.y[:, 0]
         if self.targets.classes is None:
-            # Coarse groups: a full sort would give the same split for every seed.
-            key = np.argsort(np.argsort(key, kind="stable")) * 4 // len(self)
+            # In runs of ten: a full sort would give the same split for every seed.
+            key = np.argsort(np.argsort(key, kind="stable")) // 10
         return shuffled[np.argsort(key[shuffled], kind="stable")]
 
     def split(self, fraction: float, seed: int) -> tuple[Examples, Examples]:
         """Return training rows, and a stratified `fraction` of the rows held out."""
-        if not 0 < fraction < 1:
-            raise ValueError(f"the validation fraction must be between 0 and 1, not {fraction}")
+        fraction = real_number("the validation fraction", fraction, above=0, below=1)
         if len(self) < 2:
             raise ValueError("validation needs two rows or more; there is 1 sample")
         count = min(max(round(fraction * len(self)), 1), len(self) - 1)
         held = np.zeros(len(self), bool)
-        held[self.dealing_order(seed)[(2 * np.arange(count) + 1) * len(self) // (2 * count)]] = True
+        held[self._dealing_order(seed)[(2 * np.arange(count) + 1) * len(self) // (2 * count)]] = True
         return self.take(~held), self.take(held)
 
     def preparation(self) -> Preparation:
@@ -94,10 +115,9 @@ class Examples:
         inputs = Scaling.standard(self.X, self.weight)
         return Preparation(self.columns, self.targets, inputs, outputs)
 
-    def scaled(self, preparation: Preparation) -> tuple[Floats, Floats, Floats | None]:
+    def scaled(self, preparation: Preparation) -> tuple[Floats, Floats, Floats]:
         """Inputs, targets and weights as a `Problem` takes them."""
-        weight = None if (self.weight == 1).all() else self.weight
-        return preparation.inputs.apply(self.X), preparation.outputs.apply(self.y), weight
+        return preparation.inputs.apply(self.X), preparation.outputs.apply(self.y), self.weight
 
     def network(self, hidden: Hidden, activation: str) -> Network:
         widths = np.atleast_1d(np.asarray(hidden, dtype=object)).tolist()
@@ -111,7 +131,7 @@ class Examples:
             "network": network,
             "X": X,
             "y": y,
-            "sample_weight": weight,
+            "sample_weight": None if (weight == 1).all() else weight,
             "loss": "squared" if self.targets.classes is None else "cross-entropy",
             "preparation": preparation,
         }
@@ -150,16 +170,14 @@ def _arguments(
             raise ValueError("validation must be a fraction, (X, y) or (X, y, sample_weight)")
         held = Examples.of(examples.columns, targets, *(*validation, None)[:3], class_weight)
     elif validation is not None:
-        fraction = real_number("validation", validation)
-        examples, held = examples.split(fraction, seed_value(split_seed))
+        examples, held = examples.split(validation, seed_value(split_seed))
     preparation = examples.preparation()
     if goal_rmse is not None:
         if targets.classes is not None or options.get("goal") is not None:
             raise ValueError("goal_rmse is for regression, and stands in place of goal")
         preparation, options["goal"] = _rmse_goal(examples, preparation, goal_rmse)
     if held is not None:
-        scaled = held.scaled(preparation)
-        options["validation"] = scaled[:2] if scaled[2] is None else scaled
+        options["validation"] = held.scaled(preparation)
     return examples.arguments(examples.network(hidden, activation), preparation) | options
 
 
@@ -167,13 +185,19 @@ def _rmse_goal(
     examples: Examples, preparation: Preparation, rmse: float
 ) -> tuple[Preparation, float]:
     """Give all targets one scale, so that a bound on E is a bound on the user's RMSE."""
-    if real_number("goal_rmse", rmse) <= 0:
-        raise ValueError(f"goal_rmse must be positive, not {rmse}")
+    rmse = real_number("goal_rmse", rmse, above=0)
     outputs = preparation.outputs
     scale = float(outputs.scale.max()) or 1.0
     shared = Scaling(outputs.centre, np.full_like(outputs.scale, scale))
     goal = 0.5 * (rmse / scale) * (rmse / scale) * examples.weight.sum() * examples.targets.count
     return replace(preparation, outputs=shared), float(goal)
+
+
+def _distinct(rows: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Where each distinct row first occurs, and each row's position among them."""
+    # Rows as bytes sort far faster than np.unique(axis=0). Adding 0 turns -0.0 into 0.0.
+    keys = np.ascontiguousarray(rows + 0.0).view(f"V{rows[0].nbytes}").ravel()
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
 def _class_factors(targets: Targets, y: Floats, weight: Floats, wanted: ClassWeight) -> Floats:

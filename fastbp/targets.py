@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastbp import columns
-from fastbp._checks import real_array
-from fastbp.scaling import Floats
+from fastbp._checks import Floats, choice, real_array
 
+TASKS = ("regression", "classification")
 MAX_CLASSES = 1000
+_MOST_NUMBERED_CLASSES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,11 @@ class Targets:
     flat: bool = False
     names: tuple[str, ...] | None = None
     classes: NDArray[Any] | None = None
+
+    @classmethod
+    def of(cls, y: Any, task: str | None) -> Targets:
+        task = guess_task(y) if task is None else choice("task", task, TASKS)
+        return cls.numeric(y) if task == "regression" else cls.labelled(y)
 
     @classmethod
     def numeric(cls, y: Any) -> Targets:
@@ -92,6 +98,23 @@ class Targets:
         if self.output == "softmax":
             return np.asarray(outputs.argmax(axis=-1))
         return ((outputs[..., 0] if self.flat else outputs) > 0.5).astype(np.intp)
+
+
+def guess_task(y: Any) -> str:
+    """Classification for text, 0/1 columns, or up to ten whole numbers that each recur."""
+    frame = y.to_frame() if columns.is_series(y) else y
+    if columns.is_frame(frame) and any(columns.is_text(column) for _, column in frame.items()):
+        return "classification"
+    layout, values = Targets.numeric(y), _labels(y)
+    if values.dtype.kind in "bU" or (values.size and isinstance(values.flat[0], str)):
+        return "classification"
+    distinct = np.unique(real_array("y", values))
+    numbered = (
+        layout.count == 1
+        and 2 <= len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(values) / 2)
+        and (distinct == distinct.round()).all()
+    )
+    return "classification" if numbered or distinct.tolist() == [0, 1] else "regression"
 
 
 def _labels(y: Any) -> NDArray[Any]:
