@@ -8,7 +8,7 @@ from fastbp.report import Table
 from fastbp.rules import RULES
 
 TRIALS = {"xor": 4000, "parity": 4000, "font": 100, "sincos": 1000}
-FONT_LM_TRIALS = 10  # each solves systems in 1,886 weights
+FONT_LM_TRIALS = 5  # each solves systems in 1,886 weights
 
 # abb's least success in per cent, and its most mean epochs: a NumPy prototype's plus 10%.
 ABB_TARGETS = {"xor": (99, 103), "parity": (99, 222), "font": (99, 170), "sincos": (98, 258)}
@@ -19,7 +19,7 @@ def measure(quick: bool) -> Iterator[Figure | Table]:
     for name, trials in TRIALS.items():
         for rule, row in rows.items():
             n = FONT_LM_TRIALS if (name, rule) == ("font", "lm") else trials
-            n //= 10 if quick else 1
+            n = max(n // 10, 1) if quick else n
             single, restarted = (
                 fb.compare(name, rule, n, restarts=restarts, threads=1).rows_of_data()[0]
                 for restarts in (False, True)

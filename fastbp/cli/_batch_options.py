@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fastbp.cli import _table_options
 from fastbp.problem import Problem
 from fastbp.problems import PROBLEMS
+from fastbp.report import output_suffix
 from fastbp.rules import Rule, resolve_rule
 
 if TYPE_CHECKING:
@@ -72,6 +73,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--task", choices=("regression", "classification"), help="(default: by the targets)"
     )
     _table_options.add_training_arguments(parser, required=False)
+
+
+def check_outputs(paths: list[str], suffixes: Sequence[str], problems: list[str]) -> None:
+    """Refuse, before the trials run, a file that cannot or must not be written."""
+    for path in paths:
+        output_suffix(path, suffixes)
+        tables = filter(os.path.exists, problems) if os.path.exists(path) else ()
+        if any(os.path.samefile(path, table) for table in tables):
+            raise ValueError(f"cannot write {path!r}: it is an input")
 
 
 def load_problems(names: list[str], args: argparse.Namespace) -> list[Loaded]:

@@ -43,8 +43,8 @@ def run(args: argparse.Namespace) -> None:
     plots = {kind: path for kind in PLOTS if (path := getattr(args, f"plot_{kind}"))}
     for kind, path in plots.items():
         check_plot(kind, problems, path)
-    for path in filter(None, [*args.output, args.tests]):
-        report.output_suffix(path)
+    outputs = [*args.output, args.tests] if args.tests else args.output
+    _batch_options.check_outputs(outputs, report.SUFFIXES, args.problems)
 
     with _batch_options.batch_keywords(args) as keywords:
         result = compare(problems, rules, baseline=baseline, confidence=args.confidence, **keywords)

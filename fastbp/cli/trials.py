@@ -39,14 +39,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     rule = _batch_options.parse_rule(args.rule)
-    outputs = [(path, report.output_suffix(path, SUFFIXES)) for path in args.output]
+    _batch_options.check_outputs(args.output, SUFFIXES, [args.problem])
     ((problem, table),) = _batch_options.load_problems([args.problem], args)
     with _batch_options.batch_keywords(args) as keywords:
         trials = run_trials(problem, rule, **keywords)
     best = _score(trials.best(), *table) if table else {}
 
-    for path, suffix in outputs:
-        if suffix == ".csv":
+    for path in args.output:
+        if report.output_suffix(path) == ".csv":
             tables.write_csv(_frame(trials), path)
         else:
             report.write_text(path, _json(trials, best))
