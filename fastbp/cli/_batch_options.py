@@ -8,29 +8,20 @@ import dataclasses
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from fastbp.cli import _table_options
 from fastbp.problem import Problem
 from fastbp.problems import PROBLEMS
 from fastbp.report import output_suffix
 from fastbp.rules import Rule, resolve_rule
-
-if TYPE_CHECKING:
-    import pandas as pd
+from fastbp.targets import TASKS, guess_task
 
 PROBLEM_HELP = f"{', '.join(PROBLEMS)}, or a table's file with --target"
 MAX_RULES = 1000
 
 _FOR_ANY_PROBLEM = ("goal", "max_epochs", "penalty", "init", "dtype")
 _FOR_TABLES = ("hidden", "activation", "goal_rmse")
-
-
-class Loaded(NamedTuple):
-    """A problem, with the table's own inputs and targets if it came from one."""
-
-    problem: Problem
-    table: tuple[pd.DataFrame, pd.DataFrame] | None = None
 
 
 def add_trial_arguments(parser: argparse.ArgumentParser, default_trials: str) -> None:
@@ -69,9 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     table.add_argument("--hidden", type=int, nargs="*", metavar="UNITS", help="(default: 16)")
     table.add_argument("--activation", help="tanh (default), logistic, relu or linear")
     table.add_argument("--goal-rmse", type=float, metavar="RMSE", help="in the targets' units")
-    table.add_argument(
-        "--task", choices=("regression", "classification"), help="(default: by the targets)"
-    )
+    table.add_argument("--task", choices=TASKS, help="(default: by the targets)")
     _table_options.add_training_arguments(parser, required=False)
 
 
@@ -84,7 +73,7 @@ def check_outputs(paths: list[str], suffixes: Sequence[str], problems: list[str]
             raise ValueError(f"cannot write {path!r}: it is an input")
 
 
-def load_problems(names: list[str], args: argparse.Namespace) -> list[Loaded]:
+def load_problems(names: list[str], args: argparse.Namespace) -> list[Problem]:
     """Each built-in problem or table, under the options of `add_arguments`."""
     columns = args.target + args.ignore + args.categorical
     built_in = all(name.lower() in PROBLEMS for name in names)
@@ -93,20 +82,18 @@ def load_problems(names: list[str], args: argparse.Namespace) -> list[Loaded]:
     return [_load_problem(name, args) for name in names]
 
 
-def _load_problem(name: str, args: argparse.Namespace) -> Loaded:
+def _load_problem(name: str, args: argparse.Namespace) -> Problem:
     if name.lower() in PROBLEMS:
-        return Loaded(PROBLEMS[name.lower()](**_given(args, *_FOR_ANY_PROBLEM)))
+        return PROBLEMS[name.lower()](**_given(args, *_FOR_ANY_PROBLEM))
     if not os.path.exists(name):
         raise ValueError(f"{name!r} is neither a file nor one of {', '.join(PROBLEMS)}")
     if not args.target:
         raise ValueError(f"name the column of {name} to predict, with --target")
-    from fastbp.fitting import guess_task
-
     X, y = _table_options.read_training(name, args)
-    regression = (args.task or guess_task(y)) == "regression"
-    build = Problem.regression if regression else Problem.classification
+    task = args.task or ("regression" if args.goal_rmse is not None else guess_task(y))
+    build = Problem.regression if task == "regression" else Problem.classification
     options = _given(args, *_FOR_ANY_PROBLEM, *_FOR_TABLES)
-    return Loaded(build(X, y, name=os.path.basename(name), **options), (X, y))
+    return build(X, y, name=os.path.basename(name), **options)
 
 
 def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:

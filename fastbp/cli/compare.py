@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     ]
     rules = [rule for text in texts for rule in _batch_options.parse_rules(text)]
     baseline = args.baseline and _batch_options.parse_rule(args.baseline)
-    problems = [loaded.problem for loaded in _batch_options.load_problems(args.problems, args)]
+    problems = _batch_options.load_problems(args.problems, args)
     plots = {kind: path for kind in PLOTS if (path := getattr(args, f"plot_{kind}"))}
     for kind, path in plots.items():
         check_plot(kind, problems, path)

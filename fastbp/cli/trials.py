@@ -13,6 +13,7 @@ import numpy as np
 
 from fastbp import report, tables
 from fastbp.cli import _batch_options
+from fastbp.model import Model
 from fastbp.rules import RULES
 from fastbp.training import Run
 from fastbp.trials import Trials, run_trials
@@ -40,10 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     rule = _batch_options.parse_rule(args.rule)
     _batch_options.check_outputs(args.output, SUFFIXES, [args.problem])
-    ((problem, table),) = _batch_options.load_problems([args.problem], args)
+    (problem,) = _batch_options.load_problems([args.problem], args)
     with _batch_options.batch_keywords(args) as keywords:
         trials = run_trials(problem, rule, **keywords)
-    best = _score(trials.best(), *table) if table else {}
+    best = _score(trials.best()) if problem.preparation else {}
 
     for path in args.output:
         if report.output_suffix(path) == ".csv":
@@ -58,16 +59,17 @@ def run(args: argparse.Namespace) -> None:
         print(trials, *([_sentence(best)] if best else []), sep="\n")
 
 
-def _score(run: Run, X: pd.DataFrame, y: pd.DataFrame) -> report.Row:
-    """How well the run's model fits the table that it was trained on."""
-    targets = y.to_numpy()
-    predictions = run.model.predict(X).reshape(targets.shape)
-    if run.model.classes is not None:
-        measure, scores = "accuracy", np.mean(predictions == targets, axis=0)
+def _score(run: Run) -> report.Row:
+    """How well the run fits the table that it was trained on. Scaling changes neither measure."""
+    problem, targets = run.problem, run.problem.preparation.targets
+    outputs = Model(problem.network, run.weights, problem.dtype).outputs(problem.X)
+    if targets.classes is None:
+        residual, spread = np.mean((outputs - problem.y) ** 2, axis=0), problem.y.var(axis=0)
+        measure, scores = "R²", 1 - residual / np.where(spread > 0, spread, np.inf)
     else:
-        residual, spread = np.mean((predictions - targets) ** 2, axis=0), targets.var(axis=0)
-        measure, scores = "R²", 1 - residual / np.where(spread > 0, spread, 1)
-    by_target = dict(zip(map(str, y.columns), scores.tolist(), strict=True))
+        right = targets.class_indices(outputs) == targets.class_indices(problem.y)
+        measure, scores = "accuracy", right.reshape(len(right), -1).mean(axis=0)
+    by_target = dict(zip(targets.names, scores.tolist(), strict=True))
     return {"trial": run.trial, "measure": measure, "score": scores.mean(), "targets": by_target}
 
 
