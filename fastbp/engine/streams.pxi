@@ -8,6 +8,7 @@ cimport fastbp.engine.online.learner as online
 cimport fastbp.engine.online.stream as stream
 from fastbp.engine.online.guards cimport Guards
 from fastbp.engine.online.layers cimport exchange, exchange_weights
+from fastbp.engine.online.scaling cimport ROWS
 from fastbp.engine.simd cimport LINE_REALS, real, round_up
 from fastbp.engine.task cimport Shape
 
@@ -88,9 +89,10 @@ cdef class Stream:
         exchange_weights(&learner.stack, learner.biased, weights, load)
         exchange_rows(learner.guards, 1, sizeof(Guards) // sizeof(real), state["guards"], load)
         exchange_rows(learner.probe, 2, learner.inputs, state["probe"], load)
-        exchange_rows(learner.input_scaling.centre, 4, learner.inputs, state["input_scaling"], load)
-        exchange_rows(learner.target_scaling.centre, 4, learner.outputs, state["target_scaling"],
+        exchange_rows(learner.input_scaling.centre, ROWS, learner.inputs, state["input_scaling"],
                       load)
+        exchange_rows(learner.target_scaling.centre, ROWS, learner.outputs,
+                      state["target_scaling"], load)
 
     cpdef void mark(self) noexcept:
         memcpy(self.marked, self.learner.guards, self.learner.state_reals * sizeof(real))

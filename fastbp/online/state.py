@@ -17,7 +17,7 @@ Array: TypeAlias = NDArray[Any]
 State: TypeAlias = dict[str, Array]
 
 _GUARDS = 11  # the fields of `Guards` in fastbp/engine/online/guards.pxd
-_SCALING = 4  # centre, spread, reach and count
+_SCALING = 8  # the rows of `Scaling` in scaling.pxd: the centre, four sizes, and what is gathered
 
 
 def _shapes(network: Network) -> dict[str, tuple[int, ...]]:
@@ -37,7 +37,7 @@ def blank_state(network: Network, dtype: str) -> State:
 def check_state(state: Mapping[str, Array], network: Network, dtype: str) -> None:
     for name, shape in _shapes(network).items():
         check_part(name, state[name], shape, dtype)
-    sizes = state["guards"], state["input_scaling"][1:], state["target_scaling"][1:]
+    sizes = state["guards"], state["input_scaling"][1:5], state["target_scaling"][1:5]
     if any((part < 0).any() for part in sizes):
         raise ValueError("a level or a spread is negative")
 

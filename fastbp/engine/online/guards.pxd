@@ -44,9 +44,10 @@ cdef inline Loudness listen(Guards* guards, real power) noexcept nogil:
 
 cdef inline real regulariser(Guards* guards, Loudness loudness, real steepest) noexcept nogil:
     """ε, given what ‖gradient‖² would be with the output units at their steepest."""
+    cdef real level = guards.gradient_level
     if loudness != HELD and is_moderate(steepest):
-        guards.gradient_level = _follow(guards, guards.gradient_level, steepest)
-    return <real>0.1 * guards.gradient_level
+        guards.gradient_level = _follow(guards, level, steepest)
+    return <real>0.1 * level
 
 
 cdef inline real limited_error(Guards* guards, Loudness loudness, real error,

@@ -3,7 +3,7 @@
 from fastbp.engine.online.guards cimport Guards
 from fastbp.engine.online.layers cimport Stack, Stage
 from fastbp.engine.online.lines cimport vecs_for
-from fastbp.engine.online.scaling cimport Scaling
+from fastbp.engine.online.scaling cimport ROWS, Scaling, scaling_at
 from fastbp.engine.simd cimport real, round_up, vec
 from fastbp.engine.task cimport Layer, Shape
 
@@ -49,13 +49,6 @@ cdef inline vec* _vecs(size_t* end, Py_ssize_t count) noexcept nogil:
     return _take(end, count, sizeof(vec))
 
 
-cdef inline Scaling _scaling(size_t* end, Py_ssize_t vecs) noexcept nogil:
-    cdef vec* start = _vecs(end, vecs)
-    cdef vec* spread = _vecs(end, vecs)
-    cdef vec* reach = _vecs(end, vecs)
-    return Scaling(vecs, start, spread, reach, _vecs(end, vecs))
-
-
 cdef inline size_t _lay_out(Learner* learner, const Shape* shape, size_t start) noexcept nogil:
     """Share out the memory from `start` on, and return its end. From 0 it only measures."""
     cdef size_t end = start
@@ -79,8 +72,8 @@ cdef inline size_t _lay_out(Learner* learner, const Shape* shape, size_t start) 
         stage.tangent = _vecs(&end, stage.unit_vecs)
 
     learner.guards = <Guards*>_take(&end, 1, sizeof(Guards))
-    learner.input_scaling = _scaling(&end, input_vecs)
-    learner.target_scaling = _scaling(&end, output_vecs)
+    learner.input_scaling = scaling_at(_vecs(&end, ROWS * input_vecs), input_vecs)
+    learner.target_scaling = scaling_at(_vecs(&end, ROWS * output_vecs), output_vecs)
     learner.probe = _vecs(&end, 2 * input_vecs)
     for level in range(shape.depth):
         layer, stage = shape.layers[level], stages + level if start else &unused

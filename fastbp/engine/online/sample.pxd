@@ -18,27 +18,31 @@ cdef inline real step_size(const Settings* settings, real curvature) noexcept no
     return settings.mu / curvature if curvature > 0 else 0
 
 
-cdef inline real respond(Learner* learner, const real* x, real* y) noexcept nogil:
-    """Write the outputs, and return the power of the inputs."""
+cdef inline bint _scales_targets(const Learner* learner) noexcept nogil:
+    return learner.settings.standardised and learner.stack.last.activation == LINEAR
+
+
+cdef inline real take_in(Learner* learner, const real* x) noexcept nogil:
+    """Set the network's inputs, and return their power in the user's units."""
     cdef layers.Stage* first = learner.stack.stages
-    cdef const real* outputs = <const real*>learner.stack.last.output
-    cdef Py_ssize_t v, k
+    cdef Py_ssize_t v
     cdef vec values
     for v in range(first.input_vecs):
         learner.raw_input[v] = values = vector_at(x, learner.inputs, v)
         if learner.settings.standardised:
             first.input[v] = scaling.standardised(&learner.input_scaling, v, values)
+    return power_of(learner.raw_input, first.input_vecs)
+
+
+cdef inline void respond(Learner* learner, real* y) noexcept nogil:
+    cdef const real* outputs = <const real*>learner.stack.last.output
+    cdef Py_ssize_t k
     layers.forward(&learner.stack)
     for k in range(learner.outputs):
         y[k] = outputs[k]
         if _scales_targets(learner):
             y[k] = (y[k] * (<real*>learner.target_scaling.spread)[k]
                     + (<real*>learner.target_scaling.centre)[k])
-    return power_of(learner.raw_input, first.input_vecs)
-
-
-cdef inline bint _scales_targets(const Learner* learner) noexcept nogil:
-    return learner.settings.standardised and learner.stack.last.activation == LINEAR
 
 
 cdef inline void _aim(Learner* learner, guards.Loudness loudness, const real* d,
@@ -47,7 +51,7 @@ cdef inline void _aim(Learner* learner, guards.Loudness loudness, const real* d,
     cdef real* errors = <real*>learner.direction
     cdef real* believed = <real*>learner.believed
     cdef const scaling.Scaling* targets = &learner.target_scaling
-    cdef real target, largest = 0, largest_target = 0, limit, centre, spread, bound
+    cdef real target, largest = 0, largest_target = 0, limit, centre, bound
     cdef Py_ssize_t k
     for k in range(learner.outputs):
         target = within(d[k], learner.settings.low, learner.settings.high)
@@ -63,11 +67,10 @@ cdef inline void _aim(Learner* learner, guards.Loudness loudness, const real* d,
             errors[k] *= limit / largest
             target = y[k] + errors[k]
         if _scales_targets(learner):
-            centre, spread = (<real*>targets.centre)[k], (<real*>targets.spread)[k]
-            bound = 2 * (<real*>targets.reach)[k]
+            centre, bound = (<real*>targets.centre)[k], 2 * (<real*>targets.reach)[k]
             # A wild output must not widen the scale that made it.
             believed[k] = within(target, min(centre, d[k]), max(centre, d[k]))
-            target = within(target - centre, -bound, bound) / spread if spread > 0 else 0
+            target = within(target - centre, -bound, bound) * (<real*>targets.gain)[k]
             errors[k] = target - (<real*>learner.stack.last.output)[k]
 
 
@@ -141,13 +144,6 @@ cdef inline real _update(Learner* learner, guards.Loudness loudness, real power)
     return step
 
 
-cdef inline void _track(Learner* learner, scaling.Scaling* scales, const real* values,
-                        Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t v
-    for v in range(scales.vecs):
-        scaling.track(scales, v, vector_at(values, count, v), learner.biased)
-
-
 cdef inline void _probe(Learner* learner, const real* e) noexcept nogil:
     cdef real mixed = 0
     cdef Py_ssize_t k
@@ -160,39 +156,39 @@ cdef inline void _probe(Learner* learner, const real* e) noexcept nogil:
         scaling.forget(&learner.target_scaling)
 
 
-cdef inline bint _pass_over(Learner* learner, const real* x, const real* d, real* y, real* e,
-                            real power) noexcept nogil:
+cdef inline bint _pass_over(Learner* learner, const real* x, const real* d, real* y,
+                            real* e) noexcept nogil:
     """Get past a sample that overflows, if it is finite and the rule is guarded."""
     cdef Py_ssize_t k
-    if not (learner.settings.guarded and all_finite(x, learner.inputs)
-            and all_finite(d, learner.outputs)):
-        return False
     learner.guards.saw_overflow = 1
     for k in range(learner.outputs):
         if not magnitude(e[k]) <= REAL_MAX:
             y[k], e[k] = 0, d[k]
-    if learner.settings.standardised and guards.is_moderate(power):
-        _track(learner, &learner.input_scaling, x, learner.inputs)
-    return True
+    return (learner.settings.guarded and all_finite(x, learner.inputs)
+            and all_finite(d, learner.outputs))
 
 
 cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, real* e,
                        real* step) noexcept nogil:
     """Predict, then learn. Returns False for a sample that cannot be got past."""
     cdef layers.Stack* stack = &learner.stack
-    cdef real power = respond(learner, x, y)
+    cdef real power = take_in(learner, x)
     cdef bint sound = guards.is_moderate(power), shallow = stack.stages == stack.last
     cdef guards.Loudness loudness = guards.USUAL
     cdef Py_ssize_t k
     step[0] = 0
+    if learner.settings.guarded and sound:
+        loudness = guards.listen(learner.guards, power)
+        if learner.settings.standardised and loudness != guards.HELD:
+            scaling.track(&learner.input_scaling, x, learner.inputs, learner.biased)
+    respond(learner, y)
     for k in range(learner.outputs):
         (<real*>learner.direction)[k] = e[k] = d[k] - y[k]
         sound = sound and guards.is_moderate(d[k] * d[k]) and magnitude(e[k]) <= REAL_MAX
     if not sound:
-        return _pass_over(learner, x, d, y, e, power)
+        return _pass_over(learner, x, d, y, e)
 
     if learner.settings.guarded:
-        loudness = guards.listen(learner.guards, power)
         _aim(learner, loudness, d, y)
         if shallow and learner.biased:
             # The bias gets an input as strong as the others, whatever their units.
@@ -205,8 +201,7 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
 
     if loudness == guards.HELD:
         _probe(learner, e)
-    elif learner.settings.standardised:
-        _track(learner, &learner.input_scaling, x, learner.inputs)
-        if _scales_targets(learner):
-            _track(learner, &learner.target_scaling, <real*>learner.believed, learner.outputs)
+    elif _scales_targets(learner):
+        scaling.track(&learner.target_scaling, <real*>learner.believed, learner.outputs,
+                      learner.biased)
     return True

@@ -87,7 +87,8 @@ cdef inline Py_ssize_t predict(Learner* learner, Block block) noexcept nogil:
     cdef real* y
     for n in range(block.count):
         x, y = block.x + n * block.x_step, block.y + n * learner.outputs
-        sample.respond(learner, x, y)
+        sample.take_in(learner, x)
+        sample.respond(learner, y)
         if not (all_finite(x, learner.inputs) and all_finite(y, learner.outputs)):
             return n
     return block.count
