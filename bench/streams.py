@@ -111,8 +111,9 @@ def _step(peer, quick):
 
 def _memory(samples):
     signal = np.random.default_rng(0).integers(-1000, 1000, samples, np.int16)
+    predictor = fb.AdaptiveFilter(64, delay=1)
     tracemalloc.start()
-    y, e = fb.AdaptiveFilter(64, delay=1).process(signal)
+    y, e = predictor.process(signal)
     extra = tracemalloc.get_traced_memory()[1] - y.nbytes - e.nbytes
     tracemalloc.stop()
     return Figure(

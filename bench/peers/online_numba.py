@@ -26,19 +26,38 @@ def nlms(taps, mu, eps):
     return run
 
 
+CENTRE, SPREAD, GAIN, REACH, COUNT, SUM, SQUARES = range(7)
+
+
 @numba.njit(fastmath=True, error_model="numpy", inline="always")
-def _track(scaling, j, value):
-    centre, spread, reach, count = scaling[j, 0], scaling[j, 1], scaling[j, 2], scaling[j, 3]
-    deviation = value - centre
-    if reach > 0:
-        deviation = min(max(deviation, -2 * reach), 2 * reach)
-        if abs(deviation) > max(reach, 5 * spread):
-            count /= 2
-    scaling[j, 2] = max(reach, abs(deviation)) if count > 0 else 0.0
-    count += 1.0 if count < 16 else 0.25
-    rate = 1 / count
-    scaling[j, 0], scaling[j, 3] = centre + rate * deviation, count
-    scaling[j, 1] = np.sqrt((1 - rate) * (spread * spread + rate * deviation * deviation))
+def _track(scaling, values, gathered):
+    """Gather one sample, update the scaling if that is due, and return how many are gathered."""
+    due = scaling[COUNT, 0] < 16 or gathered == 15
+    for j in range(len(values)):
+        deviation, reach = values[j] - scaling[CENTRE, j], scaling[REACH, j]
+        if abs(deviation) > reach:
+            due = True
+            if reach > 0:
+                deviation = min(max(deviation, -2 * reach), 2 * reach)
+                scaling[COUNT, j] /= 2
+            if scaling[COUNT, j] > 0:
+                scaling[REACH, j] = abs(deviation)
+        scaling[SUM, j] += deviation
+        scaling[SQUARES, j] += deviation * deviation
+    gathered += 1
+    if not due:
+        return gathered
+    for j in range(len(values)):
+        count = scaling[COUNT, j]
+        shift = scaling[SUM, j] / (count + gathered)
+        variance = (count * scaling[SPREAD, j] ** 2 + scaling[SQUARES, j]) / (count + gathered)
+        spread = np.sqrt(max(variance - shift * shift, 0.0)) if count > 0 else 0.0
+        scaling[CENTRE, j] += shift
+        scaling[SPREAD, j], scaling[GAIN, j] = spread, 1 / spread if spread > 0 else 0.0
+        scaling[REACH, j] = max(scaling[REACH, j], 5 * spread)
+        scaling[COUNT, j] += gathered if count < 16 else gathered / 4
+        scaling[SUM, j] = scaling[SQUARES, j] = 0.0
+    return 0
 
 
 def guarded_nbp(inputs, units):
@@ -50,15 +69,16 @@ def guarded_nbp(inputs, units):
     @numba.njit(fastmath=True, error_model="numpy")
     def run(X, d, hidden, output):
         y, e = np.empty(len(d)), np.empty(len(d))
-        scaling = np.zeros((inputs + 1, 4))
+        x_scaling, d_scaling, believed = np.zeros((7, inputs)), np.zeros((7, 1)), np.empty(1)
+        x_gathered = d_gathered = 0
         z, h, s = np.ones(inputs + 1), np.ones(units + 1), np.empty(units)
         level = error_level = 0.0
         for n in range(len(d)):
             input_power = 1.0
             for i in range(inputs):
-                z[i] = (X[n, i] - scaling[i, 0]) / scaling[i, 1] if scaling[i, 1] > 0 else 0.0
+                z[i] = (X[n, i] - x_scaling[CENTRE, i]) * x_scaling[GAIN, i]
                 input_power += z[i] * z[i]
-                _track(scaling, i, X[n, i])
+            x_gathered = _track(x_scaling, X[n], x_gathered)
             s[:] = 0
             for i in range(inputs + 1):
                 for j in range(units):
@@ -70,19 +90,20 @@ def guarded_nbp(inputs, units):
                 net += output[j] * h[j]
                 s[j] = output[j] * (1 - h[j] * h[j])
                 power += h[j] * h[j] + s[j] * s[j] * input_power
-            centre, spread, bound = scaling[inputs, 0], scaling[inputs, 1], 2 * scaling[inputs, 2]
-            y[n] = centre + spread * net
+            centre, bound = d_scaling[CENTRE, 0], 2 * d_scaling[REACH, 0]
+            y[n] = centre + d_scaling[SPREAD, 0] * net
             e[n] = error = d[n] - y[n]
 
             if n:
                 error = min(max(error, -10 * error_level), 10 * error_level)
             error_level += (0.05 if n else 1.0) * (abs(error) - error_level)
-            level += (min(power, 10 * level) - level) / min(n + 1, 1000) if n else power
             target = y[n] + error
-            _track(scaling, inputs, min(max(target, min(centre, d[n])), max(centre, d[n])))
-            target = min(max(target - centre, -bound), bound) / spread if spread > 0 else 0.0
+            believed[0] = min(max(target, min(centre, d[n])), max(centre, d[n]))
+            target = min(max(target - centre, -bound), bound) * d_scaling[GAIN, 0]
+            d_gathered = _track(d_scaling, believed, d_gathered)
 
             pull = 0.5 * (target - net) / (power + 0.1 * level)
+            level += (min(power, 10 * level) - level) / min(n + 1, 1000) if n else power
             for j in range(units + 1):
                 output[j] += pull * h[j]
             for i in range(inputs + 1):

@@ -17,6 +17,7 @@ from fastbp.online.samples import as_samples, converted, require_finite
 from fastbp.online.state import Array, State, check_part
 
 MAX_DELAY = 10_000_000
+_FINITE_IN_ANY_DTYPE = 1e38
 
 
 class AdaptiveFilter(Learner):
@@ -85,6 +86,18 @@ class AdaptiveFilter(Learner):
 
     def step(self, x: float, d: float | None = None) -> float:
         """`process` for one sample. Returns its output."""
+        if (
+            isinstance(x, float)
+            and abs(x) < _FINITE_IN_ANY_DTYPE
+            and (self._delay or d is not None)
+        ):
+            with self._lock:
+                line = np.empty(len(self._past) + 1, self._dtype)
+                line[:-1], line[-1] = self._past, x
+                y = self._engine.step(line[self.taps - 1 :: -1], x if d is None else d)
+                if y is not None:
+                    self._past = line[1:]
+                    return y
         return float(self.process([x], None if d is None else [d])[0].item())
 
     def _joined(self, signal: Array, start: int, stop: int) -> Array:

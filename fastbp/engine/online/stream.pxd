@@ -1,11 +1,25 @@
 # Blocks of samples. Each function returns how many it got through.
 
+from libc.math cimport INFINITY
+
 cimport fastbp.engine.online.sample as sample
-from fastbp.engine.activations cimport LINEAR
+from fastbp.engine.activations cimport LINEAR, TANH
 from fastbp.engine.algebra cimport CHAINS, fold
+from fastbp.engine.online.layers cimport Stage
 from fastbp.engine.online.learner cimport Block, Learner, Settings
 from fastbp.engine.online.lines cimport all_finite, magnitude, vector_at
 from fastbp.engine.simd cimport LANES, LINE_VECS, REAL_MAX, mul_add, real, splat, vec
+
+cdef extern from *:
+    """
+    #ifdef __GNUC__
+    #define FASTBP_FLATTENED __attribute__((flatten)) void
+    #else
+    #define FASTBP_FLATTENED void
+    #endif
+    """
+    # The result type of a function into which all that it calls is inlined.
+    ctypedef void flattened "FASTBP_FLATTENED"
 
 
 cdef inline void _sweep(vec* weights, vec pull, vec earlier, vec x, vec* product,
@@ -63,22 +77,57 @@ cdef inline Py_ssize_t _learn_linear_unit(Learner* learner, Block block) noexcep
     return block.count
 
 
+cdef inline Py_ssize_t _learn_each(Learner* learner, Block block) noexcept nogil:
+    cdef Py_ssize_t n, at
+    cdef real step
+    for n in range(block.count):
+        at = n * learner.outputs
+        if not sample.learn(learner, block.x + n * block.x_step, block.d + at, block.y + at,
+                            block.e + at, &step):
+            return n
+        if block.steps != NULL:
+            block.steps[n] = step
+    return block.count
+
+
+cdef inline Py_ssize_t _learn_usual(Learner learner, Block block, bint hidden) noexcept nogil:
+    """`_learn_each` on a copy whose facts are restated, so that the compiler can drop branches."""
+    cdef Stage stages[2]
+    stages[0], stages[hidden] = learner.stack.stages[0], learner.stack.last[0]
+    learner.stack.stages, learner.stack.last = stages, stages + hidden
+    stages[0].activation = TANH
+    stages[hidden].activation = LINEAR
+    learner.outputs = stages[hidden].units = 1
+    learner.target_scaling.vecs = LINE_VECS
+    learner.settings.guarded = learner.settings.normalised = True
+    learner.settings.standardised = hidden
+    learner.settings.low, learner.settings.high = -INFINITY, INFINITY
+    return _learn_each(&learner, block)
+
+
+cdef inline flattened _learn_default(const Learner* learner, Block block,
+                                     Py_ssize_t* done) noexcept nogil:
+    if learner.settings.standardised:
+        done[0] = _learn_usual(learner[0], block, True)
+    else:
+        done[0] = _learn_usual(learner[0], block, False)
+
+
 cdef inline Py_ssize_t learn(Learner* learner, Block block) noexcept nogil:
     """The block must not be empty. If it is cut short, the learner is not to be used further."""
-    cdef Py_ssize_t n, at
-    cdef real unwanted
-    if (learner.stack.stages == learner.stack.last and learner.outputs == 1
-            and learner.stack.last.activation == LINEAR and not learner.settings.guarded):
-        n = _learn_linear_unit(learner, block)
-        if n < block.count:
-            return n
+    cdef const Stage* first = learner.stack.stages
+    cdef Py_ssize_t done, hidden_layers = learner.stack.last - first
+    cdef bint one_linear_output = learner.outputs == 1 and learner.stack.last.activation == LINEAR
+    if one_linear_output and not hidden_layers and not learner.settings.guarded:
+        done = _learn_linear_unit(learner, block)
+    elif one_linear_output and (not hidden_layers or hidden_layers == 1 and first.activation == TANH
+                                and learner.settings.standardised):
+        _learn_default(learner, block, &done)
     else:
-        for n in range(block.count):
-            at = n * learner.outputs
-            if not sample.learn(learner, block.x + n * block.x_step, block.d + at, block.y + at,
-                                block.e + at, block.steps + n if block.steps else &unwanted):
-                return n
-    return block.count - (not all_finite(<real*>learner.guards, learner.state_reals))
+        done = _learn_each(learner, block)
+    if done == block.count and not all_finite(<real*>learner.guards, learner.state_reals):
+        return done - 1
+    return done
 
 
 cdef inline Py_ssize_t predict(Learner* learner, Block block) noexcept nogil:
