@@ -18,7 +18,7 @@ if platform.machine() == "x86_64" and not SCALAR:
     TARGET_FLAGS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
 
 # Contraction stays off so that the source alone decides what is rounded.
-FLAGS = ["/O2", "/fp:precise"] if MSVC else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+FLAGS = ["/O2", "/fp:precise"] if MSVC else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-finline-limit=4000", "-fno-wrapv"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
 if CHECKED:
     FLAGS += ["-O1", "-g1", "-fno-wrapv", *SANITIZERS]

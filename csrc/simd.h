@@ -80,17 +80,19 @@ typedef int64_t real_truth;
 #define LINE_VECS (64 / VEC_BYTES)
 
 #ifdef SIMD_SCALAR
-typedef real vec;
+typedef real vec, aligned_vec;
 typedef real_bits bits;
 typedef int mask;
 #else
 /* Aligned to `real` only, so any real* may be read as a vec*, and Python objects may hold one. */
-typedef real vec __attribute__((vector_size(VEC_BYTES), aligned(REAL_BYTES), may_alias));
+typedef real vec __attribute__((vector_size(VEC_BYTES), aligned(REAL_BYTES)));
+/* For fields of hot structs in aligned memory, which should not straddle cache lines. */
+typedef real aligned_vec __attribute__((vector_size(VEC_BYTES)));
 typedef real_bits bits __attribute__((vector_size(VEC_BYTES), aligned(REAL_BYTES)));
 #ifdef SIMD_AVX512
 typedef BY_PRECISION(__mmask16, __mmask8) mask;
 #else
-typedef real_truth mask __attribute__((vector_size(VEC_BYTES), aligned(REAL_BYTES)));
+typedef real_truth mask __attribute__((vector_size(VEC_BYTES)));
 #endif
 #endif
 

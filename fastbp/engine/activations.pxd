@@ -36,15 +36,8 @@ cdef inline vec slope(Activation kind, vec output) noexcept nogil:
 
 
 cdef inline void _activate_each(Activation kind, vec* values, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i, k
-    cdef vec four[4]
-    # Four at a time, so that their long chains of dependent instructions overlap.
-    for i in range(count // 4):
-        for k in range(4):
-            four[k] = values[4 * i + k]
-        for k in range(4):
-            values[4 * i + k] = activated(kind, four[k])
-    for i in range(count // 4 * 4, count):
+    cdef Py_ssize_t i
+    for i in range(count):
         values[i] = activated(kind, values[i])
 
 

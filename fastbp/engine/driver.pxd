@@ -8,7 +8,7 @@ cimport fastbp.engine.stopping as stopping
 from fastbp.engine.algebra cimport clear_trial, copy_where, read_trial, write_trial
 from fastbp.engine.rules.protocol cimport Rule, Search
 from fastbp.engine.simd cimport (
-    LANES, at_most, lane_of, lanes_of, less, mask, no_lanes, real, splat, vec, where,
+    LANES, aligned_vec, at_most, lane_of, lanes_of, less, mask, no_lanes, real, splat, vec, where,
 )
 from fastbp.engine.task cimport Task
 from fastbp.engine.workspace cimport Workspace
@@ -17,7 +17,7 @@ cdef struct Group:
     # The trials that share a vector.
     Search search
     stopping.Progress progress
-    vec watched
+    aligned_vec watched
     vec* best  # the best weights, or NULL if nobody wants them
     mask active
     int64_t slots[LANES]  # each lane's place in the results

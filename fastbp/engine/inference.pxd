@@ -1,4 +1,4 @@
-# Outputs of a trained network. Units lie across the lanes, so that one row is as cheap as it can be.
+# Outputs of a trained network. Units lie across the lanes, so that a single row is cheap.
 
 from fastbp.engine.activations cimport SOFTMAX, activate
 from fastbp.engine.losses cimport exponentiate

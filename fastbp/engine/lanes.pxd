@@ -1,99 +1,160 @@
 # Error and gradient of a tiny network, one trial per SIMD lane.
 #
-# LANE_ROWS rows go through each layer together: they share the loads of the weights, and their
-# chains of dependent instructions overlap.
+# LANE_ROWS rows go through each unit together: they share the loads of the weights, and their
+# chains of dependent instructions overlap. "Rows" below are arrays of LANE_ROWS vectors.
 
 cimport fastbp.engine.losses as losses
-from fastbp.engine.activations cimport LINEAR, Activation, activated, slope
+from fastbp.engine.activations cimport LINEAR, LOGISTIC, TANH, Activation, activated, slope
 from fastbp.engine.simd cimport mul_add, splat, vec
 from fastbp.engine.task cimport LANE_ROWS, Data, Layer, Task, block_at
 from fastbp.engine.workspace cimport Workspace, inputs_of
-
-
-cdef inline void _forward(Layer layer, Activation activation, const vec* weights,
-                          const vec* inputs, vec* outputs) noexcept nogil:
-    cdef vec nets[LANE_ROWS]
-    cdef vec bias = splat(0)
-    cdef Py_ssize_t unit, i, r
-    for unit in range(layer.units):
-        if layer.columns > layer.inputs:
-            bias = weights[layer.inputs]
-        for r in range(LANE_ROWS):
-            nets[r] = bias
-        for i in range(layer.inputs):
-            for r in range(LANE_ROWS):
-                nets[r] = mul_add(weights[i], inputs[i * LANE_ROWS + r], nets[r])
-        for r in range(LANE_ROWS):
-            outputs[unit * LANE_ROWS + r] = activated(activation, nets[r])
-        weights += layer.columns
-
-
-cdef inline void _add_gradient(Layer layer, const vec* inputs, const vec* deltas, bint add,
-                               vec* gradient) noexcept nogil:
-    cdef vec delta[LANE_ROWS]
-    cdef vec total
-    cdef Py_ssize_t unit, i, r
-    for unit in range(layer.units):
-        for r in range(LANE_ROWS):
-            delta[r] = deltas[unit * LANE_ROWS + r]
-        for i in range(layer.inputs):
-            total = gradient[i] if add else splat(0)
-            for r in range(LANE_ROWS):
-                total = mul_add(delta[r], inputs[i * LANE_ROWS + r], total)
-            gradient[i] = total
-        if layer.columns > layer.inputs:
-            total = _sum_rows(delta)
-            gradient[layer.inputs] = gradient[layer.inputs] + total if add else total
-        gradient += layer.columns
-
-
-cdef inline void _backward(Layer layer, Activation before, const vec* weights, const vec* inputs,
-                           const vec* deltas, vec* earlier) noexcept nogil:
-    cdef vec sums[LANE_ROWS]
-    cdef Py_ssize_t unit, i, r
-    for i in range(layer.inputs):
-        for r in range(LANE_ROWS):
-            sums[r] = weights[i] * deltas[r]
-        for unit in range(1, layer.units):
-            for r in range(LANE_ROWS):
-                sums[r] = mul_add(weights[unit * layer.columns + i], deltas[unit * LANE_ROWS + r],
-                                  sums[r])
-        for r in range(LANE_ROWS):
-            earlier[i * LANE_ROWS + r] = sums[r] * slope(before, inputs[i * LANE_ROWS + r])
 
 
 cdef inline vec _sum_rows(const vec* rows) noexcept nogil:
     return (rows[0] + rows[1]) + (rows[2] + rows[3])
 
 
+cdef inline void _start_nets(Layer layer, const vec* weights, vec* nets) noexcept nogil:
+    cdef vec bias = weights[layer.inputs] if layer.columns > layer.inputs else splat(0)
+    cdef int r
+    for r in range(LANE_ROWS):
+        nets[r] = bias
+
+
+cdef inline void _add_rows(vec weight, const vec* rows, vec* sums) noexcept nogil:
+    cdef int r
+    for r in range(LANE_ROWS):
+        sums[r] = mul_add(weight, rows[r], sums[r])
+
+
+cdef inline void _unit_outputs(Layer layer, Activation activation, const vec* weights,
+                               const vec* inputs, vec* outputs) noexcept nogil:
+    cdef vec nets[LANE_ROWS]
+    cdef Py_ssize_t i
+    _start_nets(layer, weights, nets)
+    for i in range(layer.inputs):
+        _add_rows(weights[i], inputs + i * LANE_ROWS, nets)
+    for i in range(LANE_ROWS):
+        outputs[i] = activated(activation, nets[i])
+
+
+cdef inline void _add_weight_gradient(const vec* delta, const vec* rows, bint add,
+                                      vec* gradient) noexcept nogil:
+    cdef vec total = gradient[0] if add else splat(0)
+    cdef int r
+    for r in range(LANE_ROWS):
+        total = mul_add(delta[r], rows[r], total)
+    gradient[0] = total
+
+
+cdef inline void _add_bias_gradient(Layer layer, const vec* delta, bint add,
+                                    vec* gradient) noexcept nogil:
+    cdef vec total = _sum_rows(delta)
+    if layer.columns > layer.inputs:
+        gradient[layer.inputs] = gradient[layer.inputs] + total if add else total
+
+
+cdef inline void _add_unit_gradient(Layer layer, const vec* delta, const vec* inputs, bint add,
+                                    vec* gradient) noexcept nogil:
+    cdef Py_ssize_t i
+    _add_bias_gradient(layer, delta, add, gradient)
+    for i in range(layer.inputs):
+        _add_weight_gradient(delta, inputs + i * LANE_ROWS, add, gradient + i)
+
+
+cdef inline void _hidden_delta(Layer above, Activation activation, const vec* weights,
+                               const vec* deltas, const vec* outputs, vec* delta) noexcept nogil:
+    """`weights` is the first of those from this unit to the layer above."""
+    cdef vec sums[LANE_ROWS]
+    cdef Py_ssize_t k
+    for k in range(LANE_ROWS):
+        sums[k] = weights[0] * deltas[k]
+    for k in range(1, above.units):
+        _add_rows(weights[k * above.columns], deltas + k * LANE_ROWS, sums)
+    for k in range(LANE_ROWS):
+        delta[k] = sums[k] * slope(activation, outputs[k])
+
+
+cdef inline vec _score(const Task* task, const vec* block, vec* nets, Py_ssize_t units,
+                       vec* deltas) noexcept nogil:
+    cdef vec row_losses[LANE_ROWS]
+    cdef losses.Outputs out = losses.outputs_of(task, block, nets, LANE_ROWS)
+    out.units, out.span = units, LANE_ROWS  # as constants, where the caller has them
+    losses.score(&out, deltas, row_losses)
+    return _sum_rows(row_losses)
+
+
+cdef inline vec _any_block(const Task* task, Workspace* work, const vec* block, const vec* weights,
+                           bint add, vec* gradient) noexcept nogil:
+    cdef int level, last = task.shape.depth - 1
+    cdef Layer layer
+    cdef Py_ssize_t k
+    cdef const vec* inputs
+    cdef vec* deltas = work.deltas[last % 2]
+    cdef vec error
+    for level in range(last + 1):
+        layer, inputs = task.shape.layers[level], inputs_of(work, block, level)
+        for k in range(layer.units):
+            _unit_outputs(layer, LINEAR if level == last else layer.activation,
+                          weights + layer.offset + k * layer.columns, inputs,
+                          work.outputs[level] + k * LANE_ROWS)
+    error = _score(task, block, work.outputs[last], task.shape.outputs, deltas)
+    for level in range(last if gradient != NULL else -1, -1, -1):
+        layer, inputs = task.shape.layers[level], inputs_of(work, block, level)
+        deltas = work.deltas[level % 2]
+        for k in range(layer.inputs if level else 0):
+            _hidden_delta(layer, task.shape.layers[level - 1].activation,
+                          weights + layer.offset + k, deltas, inputs + k * LANE_ROWS,
+                          work.deltas[(level - 1) % 2] + k * LANE_ROWS)
+        for k in range(layer.units):
+            _add_unit_gradient(layer, deltas + k * LANE_ROWS, inputs, add,
+                               gradient + layer.offset + k * layer.columns)
+    return error
+
+
+cdef inline vec _shallow(const Task* task, const Data* data, Activation activation, vec* hidden,
+                         const vec* weights, vec* gradient) noexcept nogil:
+    """One hidden layer and one output: the same sums, with the deltas held in registers."""
+    cdef Layer first = task.shape.layers[0], top = task.shape.layers[1]
+    cdef vec nets[LANE_ROWS]
+    cdef vec top_delta[LANE_ROWS]
+    cdef vec rows[LANE_ROWS]
+    cdef vec delta[LANE_ROWS]
+    cdef vec error = splat(0)
+    cdef const vec* block
+    cdef Py_ssize_t index, k, r
+    top.units = 1
+    for index in range((data.rows + LANE_ROWS - 1) // LANE_ROWS):
+        block = block_at(task, data, index)
+        _start_nets(top, weights + top.offset, nets)
+        for k in range(first.units):
+            _unit_outputs(first, activation, weights + k * first.columns, block, rows)
+            _add_rows(weights[top.offset + k], rows, nets)
+            for r in range(LANE_ROWS):
+                hidden[k * LANE_ROWS + r] = rows[r]
+        error = error + _score(task, block, nets, 1, top_delta)
+        _add_bias_gradient(top, top_delta, index > 0, gradient + top.offset)
+        for k in range(first.units):
+            for r in range(LANE_ROWS):
+                rows[r] = hidden[k * LANE_ROWS + r]
+            _hidden_delta(top, activation, weights + top.offset + k, top_delta, rows, delta)
+            _add_unit_gradient(first, delta, block, index > 0, gradient + k * first.columns)
+            _add_weight_gradient(top_delta, rows, index > 0, gradient + top.offset + k)
+    return error
+
+
 cdef inline vec evaluate(const Task* task, const Data* data, Workspace* work, const vec* weights,
                          vec* gradient) noexcept nogil:
     """The loss summed over the rows, and its gradient unless that is NULL."""
-    cdef const Layer* layers = task.shape.layers
-    cdef int level, last = task.shape.depth - 1
+    cdef Activation activation = task.shape.layers[0].activation
     cdef vec error = splat(0)
-    cdef const vec* block
-    cdef const vec* inputs
-    cdef losses.Outputs out
     cdef Py_ssize_t index
+    if task.shape.depth == 2 and task.shape.outputs == 1 and gradient != NULL:
+        if activation == TANH:
+            return _shallow(task, data, TANH, work.outputs[0], weights, gradient)
+        if activation == LOGISTIC:
+            return _shallow(task, data, LOGISTIC, work.outputs[0], weights, gradient)
     for index in range((data.rows + LANE_ROWS - 1) // LANE_ROWS):
-        block = block_at(task, data, index)
-        inputs = block
-        for level in range(last + 1):
-            _forward(layers[level], LINEAR if level == last else layers[level].activation,
-                     weights + layers[level].offset, inputs, work.outputs[level])
-            inputs = work.outputs[level]
-        out = losses.outputs_of(task, block, work.outputs[last], LANE_ROWS)
-        losses.score(&out, work.deltas[last % 2], work.row_losses)
-        error = error + _sum_rows(work.row_losses)
-        if gradient == NULL:
-            continue
-        for level in range(last, -1, -1):
-            inputs = inputs_of(work, block, level)
-            if level:
-                _backward(layers[level], layers[level - 1].activation,
-                          weights + layers[level].offset, inputs, work.deltas[level % 2],
-                          work.deltas[(level - 1) % 2])
-            _add_gradient(layers[level], inputs, work.deltas[level % 2], index > 0,
-                          gradient + layers[level].offset)
+        error = error + _any_block(task, work, block_at(task, data, index), weights, index > 0,
+                                   gradient)
     return error

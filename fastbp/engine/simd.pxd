@@ -4,6 +4,7 @@
 cdef extern from "simd.h" nogil:
     ctypedef double real
     ctypedef double vec
+    ctypedef vec aligned_vec
     ctypedef long mask
 
     enum:

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY
 
 from fastbp.engine.rules.protocol cimport Search
 from fastbp.engine.simd cimport (
-    REAL_MAX, at_most, less, mask, maximum, minimum, real, splat, vec, where,
+    REAL_MAX, aligned_vec, at_most, less, mask, maximum, minimum, real, splat, vec, where,
 )
 
 # In the order of fastbp.results.Status.
@@ -19,10 +19,10 @@ cdef struct Criteria:
     bint restarts  # on a stall or divergence
 
 cdef struct Progress:
-    vec epochs, restarts  # both -1 until the first evaluation
-    vec best_error, best_watched  # at the best weights; `watched` is the validation error if any
-    vec first_error  # since the last restart
-    vec mark, flat_epochs  # the watched error at the last gain, and the epochs since
+    aligned_vec epochs, restarts  # both -1 until the first evaluation
+    aligned_vec best_error, best_watched  # `watched` is the validation error, if there is one
+    aligned_vec first_error  # since the last restart
+    aligned_vec mark, flat_epochs  # the watched error at the last gain, and the epochs since
     mask improved, solved, diverged, flat  # what the last evaluation showed
 
 

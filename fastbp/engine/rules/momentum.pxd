@@ -18,7 +18,8 @@ cdef inline void propose(Search* search) noexcept nogil:
     cdef vec* base = search.vectors[0]
     cdef vec* base_gradient = search.vectors[1]
     cdef vec* step = search.vectors[2]
-    cdef mask kept = search.fresh | at_most(search.error, state.error * splat(settings.max_increase))
+    cdef vec highest = state.error * splat(settings.max_increase)
+    cdef mask kept = search.fresh | at_most(search.error, highest)
     cdef vec factor = where(less(search.error, state.error), splat(settings.grow), splat(1))
     cdef vec rate = search.rate * where(kept, factor, splat(settings.shrink))
     cdef vec momentum = where(kept & ~search.fresh, splat(settings.momentum), splat(0))

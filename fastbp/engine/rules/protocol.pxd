@@ -5,7 +5,7 @@
 # trial's result may not depend on its neighbours. Stopping and restarting are the driver's.
 
 from fastbp.engine.algebra cimport Space
-from fastbp.engine.simd cimport mask, real, vec
+from fastbp.engine.simd cimport aligned_vec, mask, real, vec
 from fastbp.engine.task cimport Task
 
 ctypedef void (*Curvature)(const Task* task, void* workspace, const real* weights,
@@ -15,10 +15,10 @@ cdef struct Search:
     Space space
     vec* weights  # the last proposal, to be replaced by the next
     vec* gradient  # there; the rule may overwrite it, or swap it for one of its vectors
-    vec error
+    aligned_vec error
     mask fresh  # trials at their first evaluation; the rule's memory of them is all zeros
 
-    vec rate  # for the history: the rule's learning rate or step length
+    aligned_vec rate  # for the history: the rule's learning rate or step length
     mask stalled  # trials on which the rule would repeat a failed step for ever
     mask settled  # trials at a point that the rule cannot improve
     mask restart  # trials for which the rule wants new weights
