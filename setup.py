@@ -2,11 +2,13 @@
 
 import os
 import platform
+import subprocess
 import sys
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 MSVC = sys.platform == "win32"
 SCALAR = MSVC or os.environ.get("FASTBP_SCALAR") == "1"
@@ -18,10 +20,27 @@ if platform.machine() == "x86_64" and not SCALAR:
     TARGET_FLAGS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
 
 # Contraction stays off so that the source alone decides what is rounded.
-FLAGS = ["/O2", "/fp:precise"] if MSVC else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-finline-limit=4000", "-fno-wrapv"]
+FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
+if MSVC:
+    FLAGS = ["/O2", "/fp:precise"]
+# The kernels are small functions that must be inlined into one another, then interleaved.
+TUNING = {
+    "clang": "-mllvm -inlinehint-threshold=3000",
+    "gcc": "-finline-limit=4000 --param large-function-growth=2000 --param inline-unit-growth=400 "
+    "--param large-stack-frame-growth=10000 -fschedule-insns -fsched-pressure",
+}
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
 if CHECKED:
     FLAGS += ["-O1", "-g1", "-fno-wrapv", *SANITIZERS]
+
+
+class TunedBuild(build_ext):
+    def build_extensions(self):
+        if not MSVC and not CHECKED:
+            version = subprocess.check_output([*self.compiler.compiler_so, "--version"], text=True)
+            for each in self.extensions:
+                each.extra_compile_args += TUNING["clang" if "clang" in version else "gcc"].split()
+        super().build_extensions()
 
 
 def extension(name, flags=(), macros=()):
@@ -60,5 +79,6 @@ setup(
             "wraparound": False,
         },
     ),
+    cmdclass={"build_ext": TunedBuild},
     options={"build_ext": {"parallel": os.cpu_count()}, "bdist_wheel": {"py_limited_api": "cp311"}},
 )

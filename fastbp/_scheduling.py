@@ -63,7 +63,7 @@ class Schedule:
         self._left = sum(map(len, pending))
         self._trial_seconds = setup.epoch_seconds * (setup.problem.max_epochs + 1)
         lanes = setup.problem.compiled.objective(setup.layout).trials_per_vector
-        self._fewest = _TRIALS_PER_LANE * lanes if setup.layout == "lanes" else 1
+        self._fewest = _TRIALS_PER_LANE * lanes * setup.vectors if setup.layout == "lanes" else 1
         self._most = _MOST_TRIALS_IN_A_TASK
         if kept_weights or isinstance(setup.rule, CustomRule):
             self._most = 1 + _MOST_WEIGHTS_IN_A_TASK // setup.problem.network.n_weights

@@ -25,7 +25,6 @@ RESTART_GAIN = 0.01
 
 SLICE_SECONDS = 0.02
 SECONDS_PER_MULTIPLICATION = 1e-10  # a guess, where nothing has been measured yet
-INTERLEAVED_VECTORS = 2
 
 
 class Criteria(NamedTuple):
@@ -63,6 +62,12 @@ class Setup:
         return "tiles" if self.rule.one_at_a_time else self.problem.compiled.layout
 
     @property
+    def vectors(self) -> int:
+        """How many vectors of trials to run side by side, so that one hides another's waits."""
+        tiny = self.layout == "lanes" and self.problem.network.n_weights <= 20
+        return 4 if tiny else 1
+
+    @property
     def epoch_seconds(self) -> float:
         """A guess at one trial's epoch."""
         return self.rule.multiplications(self.problem) * SECONDS_PER_MULTIPLICATION
@@ -96,7 +101,7 @@ class Stepper:
         trials, lanes = len(outcomes.codes), self.objective.trials_per_vector
         vectors = -(-trials // lanes)
         if not isinstance(rule, CustomRule):
-            vectors = min(vectors, INTERLEAVED_VECTORS if setup.layout == "lanes" else 1)
+            vectors = min(vectors, setup.vectors)
         self.trainer: Trainer = self.engine.Trainer(
             self.objective,
             rule.kernel,

@@ -11,7 +11,7 @@ from fastbp.engine.simd cimport (
     LANES, aligned_vec, at_most, lane_of, lanes_of, less, mask, no_lanes, real, splat, vec, where,
 )
 from fastbp.engine.task cimport Task
-from fastbp.engine.workspace cimport Workspace
+from fastbp.engine.workspace cimport INTERLEAVED, Point, Workspace
 
 cdef struct Group:
     # The trials that share a vector.
@@ -118,17 +118,25 @@ cdef inline void _handle_events(Batch* batch, Group* group, mask eventful) noexc
     fill(batch, group, ended)
 
 
-cdef inline void evaluate(Batch* batch, Group* group) noexcept nogil:
+cdef inline void evaluate(Batch* batch, Group** groups, int count) noexcept nogil:
     cdef const Task* task = batch.task
-    cdef Search* search = &group.search
-    search.error = objective.evaluate(task, batch.work, search.weights, search.gradient)
-    group.watched = search.error
+    cdef Point points[INTERLEAVED]
+    cdef Group* group
+    cdef int k
+    for k in range(count):
+        points[k].weights, points[k].gradient = groups[k].search.weights, groups[k].search.gradient
+    objective.evaluate(task, batch.work, points, count)
+    for k in range(count):
+        groups[k].search.error, points[k].gradient = points[k].error, NULL
     if task.validation.rows:
-        group.watched = objective.loss(task, &task.validation, batch.work, search.weights, NULL)
-    stopping.observe(&group.progress, &batch.criteria, search.fresh, search.error, group.watched,
-                     batch.rule.backtracks)
-    if group.best != NULL:
-        copy_where(&search.space, group.progress.improved, search.weights, group.best)
+        objective.loss(task, &task.validation, batch.work, points, count)
+    for k in range(count):
+        group = groups[k]
+        group.watched = points[k].error
+        stopping.observe(&group.progress, &batch.criteria, group.search.fresh, group.search.error,
+                         group.watched, batch.rule.backtracks)
+        if group.best != NULL:
+            copy_where(&task.space, group.progress.improved, group.search.weights, group.best)
 
 
 cdef inline void propose(Batch* batch, Group* group) noexcept nogil:
@@ -152,20 +160,22 @@ cdef inline Py_ssize_t advance(Batch* batch, Py_ssize_t budget, double* history)
     `history`, unless NULL, gets a row for each: error, rate, restarts and watched error of the
     first lane.
     """
-    cdef Group* groups = batch.groups
-    cdef Py_ssize_t k, done = 0
+    cdef Group* running[INTERLEAVED]
+    cdef Py_ssize_t done = 0
+    cdef int k, count
     while done < budget and batch.finished < batch.trials:
+        count = 0
+        for k in range(min(batch.group_count, <int>INTERLEAVED)):
+            running[count] = &batch.groups[k]
+            count += lanes_of(batch.groups[k].active) != 0
         # Phase by phase, so that one group's work fills the waits of another.
-        for k in range(batch.group_count):
-            if lanes_of(groups[k].active):
-                evaluate(batch, &groups[k])
-        for k in range(batch.group_count):
-            if lanes_of(groups[k].active):
-                propose(batch, &groups[k])
+        evaluate(batch, running, count)
+        for k in range(count):
+            propose(batch, running[k])
         if history != NULL:
-            record(&groups[0], history + 4 * done)
-        for k in range(batch.group_count):
-            settle(batch, &groups[k])
+            record(running[0], history + 4 * done)
+        for k in range(count):
+            settle(batch, running[k])
         done += 1
     return done
 

@@ -9,7 +9,7 @@ cimport fastbp.engine.objective as objective
 from fastbp.engine.algebra cimport dot, make_space, read_trial, write_trial
 from fastbp.engine.simd cimport LANES, LINE_VECS, lane_of, real, round_up, splat, vec
 from fastbp.engine.task cimport LANE_ROWS, Data, Layer, Task, count_blocks
-from fastbp.engine.workspace cimport Workspace
+from fastbp.engine.workspace cimport INTERLEAVED, Point, Workspace
 
 
 @cython.final
@@ -98,6 +98,7 @@ cdef class Evaluator:
         cdef Workspace* work = &self.work
         cdef Arena arena = Arena()
         cdef Py_ssize_t level, v, units = 0, transposed = 0
+        cdef int together = 1 if task.space.tiled else INTERLEAVED
         cdef Layer layer
         self.problem, self.arena = problem, arena
         work.outputs = <vec**>arena.take(task.shape.depth, sizeof(vec*))
@@ -105,7 +106,7 @@ cdef class Evaluator:
         for level in range(task.shape.depth):
             layer = task.shape.layers[level]
             units = max(units, layer.units)
-            work.outputs[level] = arena.vecs((layer.units + 1) * task.span)
+            work.outputs[level] = arena.vecs((layer.units + 1) * task.span * together)
             for v in range(task.span):
                 work.outputs[level][layer.units * task.span + v] = splat(1)
             if task.paired[level]:
@@ -126,22 +127,24 @@ cdef class Evaluator:
         cdef const double* weights_in = <const double*>address(weights, count * n, 8)
         cdef double* gradient_out = <double*>address(gradients, count * n, 8, True)
         cdef int lane, lanes
-        cdef vec error, norm
+        cdef Point point
+        cdef vec norm
         cdef bint finite = True
         if self.weights == NULL:
             self.gradient = self.arena.vecs(task.space.vecs)
             self.weights = self.arena.vecs(task.space.vecs)
+        point.weights, point.gradient = self.weights, self.gradient
         with nogil:
             while first < count:
                 lanes = <int>min(task.space.trials, count - first)
                 for lane in range(lanes):
                     write_trial(&task.space, weights_in + (first + lane) * n, lane, self.weights)
-                error = objective.evaluate(task, &self.work, self.weights, self.gradient)
+                objective.evaluate(task, &self.work, &point, 1)
                 norm = dot(&task.space, self.gradient, self.gradient)
                 for lane in range(lanes):
-                    if not isfinite(lane_of(error, lane)) or isnan(lane_of(norm, lane)):
+                    error_out[first + lane] = lane_of(point.error, lane)
+                    if not isfinite(error_out[first + lane]) or isnan(lane_of(norm, lane)):
                         finite = False
-                    error_out[first + lane] = lane_of(error, lane)
                     read_trial(&task.space, self.gradient, lane, gradient_out + (first + lane) * n)
                 first += lanes
         return finite

@@ -26,12 +26,12 @@ cdef inline void uniform(uint64_t seed, uint64_t trial, uint64_t restart, Py_ssi
                          double* to) noexcept nogil:
     """Numbers from (-1, 1), none of them zero."""
     cdef uint64_t words[4]
-    cdef Py_ssize_t j
-    for j in range(count):
-        if j % 4 == 0:
-            words[0], words[1], words[2], words[3] = j // 4, restart, trial, 0
-            philox(seed, words)
-        to[j] = <long long>(words[j % 4] >> 11 | 1) / 4503599627370496.0 - 1
+    cdef Py_ssize_t block, j
+    for block in range((count + 3) // 4):
+        words[0], words[1], words[2], words[3] = block, restart, trial, 0
+        philox(seed, words)
+        for j in range(min(4, count - 4 * block)):
+            to[4 * block + j] = <long long>(words[j] >> 11 | 1) / 4503599627370496.0 - 1
 
 
 cdef inline void _shape_unit(Layer layer, const double* recipe, double* unit) noexcept nogil:

@@ -7,7 +7,7 @@ cimport fastbp.engine.losses as losses
 from fastbp.engine.activations cimport LINEAR, LOGISTIC, TANH, Activation, activated, slope
 from fastbp.engine.simd cimport mul_add, splat, vec
 from fastbp.engine.task cimport LANE_ROWS, Data, Layer, Task, block_at
-from fastbp.engine.workspace cimport Workspace, inputs_of
+from fastbp.engine.workspace cimport Point, Workspace, inputs_of
 
 
 cdef inline vec _sum_rows(const vec* rows) noexcept nogil:
@@ -112,49 +112,66 @@ cdef inline vec _any_block(const Task* task, Workspace* work, const vec* block, 
     return error
 
 
-cdef inline vec _shallow(const Task* task, const Data* data, Activation activation, vec* hidden,
-                         const vec* weights, vec* gradient) noexcept nogil:
-    """One hidden layer and one output: the same sums, with the deltas held in registers."""
+cdef inline void _fill_hidden(Layer layer, Activation activation, const vec* block,
+                              const vec* weights, vec* hidden) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(layer.units):
+        _unit_outputs(layer, activation, weights + k * layer.columns, block, hidden + k * LANE_ROWS)
+
+
+cdef inline vec _finish_shallow(const Task* task, Activation activation, const vec* block,
+                                const vec* hidden, const vec* weights, bint add,
+                                vec* gradient) noexcept nogil:
+    """The same sums as `_any_block` from the hidden layer on, with the deltas in registers."""
     cdef Layer first = task.shape.layers[0], top = task.shape.layers[1]
     cdef vec nets[LANE_ROWS]
     cdef vec top_delta[LANE_ROWS]
     cdef vec rows[LANE_ROWS]
     cdef vec delta[LANE_ROWS]
-    cdef vec error = splat(0)
-    cdef const vec* block
-    cdef Py_ssize_t index, k, r
+    cdef vec error
+    cdef Py_ssize_t k, r
     top.units = 1
-    for index in range((data.rows + LANE_ROWS - 1) // LANE_ROWS):
-        block = block_at(task, data, index)
-        _start_nets(top, weights + top.offset, nets)
-        for k in range(first.units):
-            _unit_outputs(first, activation, weights + k * first.columns, block, rows)
-            _add_rows(weights[top.offset + k], rows, nets)
-            for r in range(LANE_ROWS):
-                hidden[k * LANE_ROWS + r] = rows[r]
-        error = error + _score(task, block, nets, 1, top_delta)
-        _add_bias_gradient(top, top_delta, index > 0, gradient + top.offset)
-        for k in range(first.units):
-            for r in range(LANE_ROWS):
-                rows[r] = hidden[k * LANE_ROWS + r]
-            _hidden_delta(top, activation, weights + top.offset + k, top_delta, rows, delta)
-            _add_unit_gradient(first, delta, block, index > 0, gradient + k * first.columns)
-            _add_weight_gradient(top_delta, rows, index > 0, gradient + top.offset + k)
+    _unit_outputs(top, LINEAR, weights + top.offset, hidden, nets)
+    error = _score(task, block, nets, 1, top_delta)
+    _add_bias_gradient(top, top_delta, add, gradient + top.offset)
+    for k in range(first.units):
+        for r in range(LANE_ROWS):
+            rows[r] = hidden[k * LANE_ROWS + r]
+        _hidden_delta(top, activation, weights + top.offset + k, top_delta, rows, delta)
+        _add_unit_gradient(first, delta, block, add, gradient + k * first.columns)
+        _add_weight_gradient(top_delta, rows, add, gradient + top.offset + k)
     return error
 
 
-cdef inline vec evaluate(const Task* task, const Data* data, Workspace* work, const vec* weights,
-                         vec* gradient) noexcept nogil:
+cdef inline void _shallow_block(const Task* task, Activation activation, vec* hidden,
+                                const vec* block, bint add, Point* points,
+                                int count) noexcept nogil:
+    """One hidden layer and one output. All activations come first: they wait on nothing."""
+    cdef Layer first = task.shape.layers[0]
+    cdef Py_ssize_t k, room = first.units * LANE_ROWS
+    for k in range(count):
+        _fill_hidden(first, activation, block, points[k].weights, hidden + k * room)
+    for k in range(count):
+        points[k].error = points[k].error + _finish_shallow(
+            task, activation, block, hidden + k * room, points[k].weights, add, points[k].gradient)
+
+
+cdef inline void evaluate(const Task* task, const Data* data, Workspace* work, Point* points,
+                          int count) noexcept nogil:
     """The loss summed over the rows, and its gradient unless that is NULL."""
     cdef Activation activation = task.shape.layers[0].activation
-    cdef vec error = splat(0)
-    cdef Py_ssize_t index
-    if task.shape.depth == 2 and task.shape.outputs == 1 and gradient != NULL:
-        if activation == TANH:
-            return _shallow(task, data, TANH, work.outputs[0], weights, gradient)
-        if activation == LOGISTIC:
-            return _shallow(task, data, LOGISTIC, work.outputs[0], weights, gradient)
+    cdef bint shallow = task.shape.depth == 2 and task.shape.outputs == 1 and data == &task.training
+    cdef const vec* block
+    cdef Py_ssize_t index, k
+    for k in range(count):
+        points[k].error = splat(0)
     for index in range((data.rows + LANE_ROWS - 1) // LANE_ROWS):
-        error = error + _any_block(task, work, block_at(task, data, index), weights, index > 0,
-                                   gradient)
-    return error
+        block = block_at(task, data, index)
+        if shallow and activation == TANH:
+            _shallow_block(task, TANH, work.outputs[0], block, index > 0, points, count)
+        elif shallow and activation == LOGISTIC:
+            _shallow_block(task, LOGISTIC, work.outputs[0], block, index > 0, points, count)
+        else:
+            for k in range(count):
+                points[k].error = points[k].error + _any_block(
+                    task, work, block, points[k].weights, index > 0, points[k].gradient)

@@ -145,7 +145,7 @@ cdef class Trainer:
             for k in range(batch.group_count):
                 group, search = &batch.groups[k], &batch.groups[k].search
                 if lanes_of(group.active):
-                    driver.evaluate(batch, group)
+                    driver.evaluate(batch, &group, 1)
                 for lane in range(search.space.trials):
                     if lanes_of(group.active) >> lane & 1:
                         slot = group.slots[lane]

@@ -1,6 +1,14 @@
 # One thread's scratch memory for evaluating a task. Its size does not depend on the rows.
 
-from fastbp.engine.simd cimport real, vec
+from fastbp.engine.simd cimport aligned_vec, real, vec
+
+cdef enum:
+    INTERLEAVED = 4  # the most vectors of trials that are evaluated together
+
+cdef struct Point:
+    aligned_vec error
+    const vec* weights
+    vec* gradient  # NULL on the validation rows
 
 cdef struct Workspace:
     vec** outputs  # for each layer: its units over one block, then a column of ones
