@@ -7,15 +7,14 @@
 #define TILE_ROWS 6
 #if defined(SIMD_AVX512) || defined(SIMD_NEON) /* 32 registers */
 #define TILE_VECS 4
-#define PAIR_ROWS 4
-#define PAIR_COLUMNS 4
 #else
 #define TILE_VECS 2
-#define PAIR_ROWS 4
-#define PAIR_COLUMNS 2
 #endif
 
-/* C = A B, or C += A B. A(i, t) is a[i * a_row + t * a_step]. Rows of B are read in whole vectors,
+/* What a product is added to. A bias is the element of A that follows a row's last. */
+typedef enum { FROM_ZERO, FROM_C, FROM_BIAS } Start;
+
+/* C = start + A B. A(i, t) is a[i * a_row + t * a_step]. Rows of B are read in whole vectors,
  * so they must be padded; C is written in its `columns` alone. */
 typedef struct {
     ptrdiff_t rows, columns, depth;
@@ -25,17 +24,19 @@ typedef struct {
     ptrdiff_t b_row;
     real *c;
     ptrdiff_t c_row;
-    int add;
+    Start start;
 } Product;
 
 INLINE void multiply_tile(const Product *p, const real *a, const real *b, real *c, int last_lanes,
                           const int rows, const int vecs) {
     const ptrdiff_t a_row = p->a_row, a_step = p->a_step, b_row = p->b_row, c_row = p->c_row;
-    const int add = p->add;
+    const int add = p->start == FROM_C;
     vec sum[TILE_ROWS][TILE_VECS], across[TILE_VECS];
-    UNROLL for (int i = 0; i < rows; i++)
-        UNROLL for (int j = 0; j < vecs; j++) sum[i][j] = splat(0);
     ptrdiff_t left = p->depth;
+    UNROLL for (int i = 0; i < rows; i++) {
+        vec first = splat(p->start == FROM_BIAS ? a[i * a_row + left * a_step] : 0);
+        UNROLL for (int j = 0; j < vecs; j++) sum[i][j] = first;
+    }
     do {
         UNROLL for (int j = 0; j < vecs; j++) across[j] = ((const vec *)b)[j];
         UNROLL for (int i = 0; i < rows; i++) {
@@ -81,7 +82,7 @@ INLINE void multiply_strip(const Product *p, ptrdiff_t column, int last_lanes, c
     }
 }
 
-/* Needs depth >= 1. Each element is one chain of mul_add over t, from zero. */
+/* Needs depth >= 1. Each element is one chain of mul_add over t; C is added last. */
 NOINLINE void multiply(const Product *p) {
     for (ptrdiff_t column = 0; column < p->columns;) {
         ptrdiff_t left = p->columns - column;
@@ -102,10 +103,9 @@ NOINLINE void multiply(const Product *p) {
 INLINE void pair_tile(const vec *a, const vec *b, ptrdiff_t stride, ptrdiff_t vecs, vec *sums,
                       ptrdiff_t sums_row, const int rows, const int columns) {
     for (int part = 0; part < LINE_VECS; part++) {
-        vec sum[PAIR_ROWS][PAIR_COLUMNS], across[PAIR_COLUMNS];
+        vec sum[TILE_ROWS][TILE_VECS], across[TILE_VECS];
         UNROLL for (int i = 0; i < rows; i++)
-            UNROLL for (int j = 0; j < columns; j++)
-                sum[i][j] = sums[i * sums_row + j * LINE_VECS + part];
+            UNROLL for (int j = 0; j < columns; j++) sum[i][j] = splat(0);
         ptrdiff_t v = part;
         do {
             UNROLL for (int j = 0; j < columns; j++) across[j] = b[j * stride + v];
@@ -116,9 +116,9 @@ INLINE void pair_tile(const vec *a, const vec *b, ptrdiff_t stride, ptrdiff_t ve
             }
             v += LINE_VECS;
         } while (v < vecs);
-        UNROLL for (int i = 0; i < rows; i++)
-            UNROLL for (int j = 0; j < columns; j++)
-                sums[i * sums_row + j * LINE_VECS + part] = sum[i][j];
+        vec *to = sums + part;
+        UNROLL for (int i = 0; i < rows; i++, to += sums_row)
+            UNROLL for (int j = 0; j < columns; j++) to[j * LINE_VECS] += sum[i][j];
     }
 }
 
@@ -128,14 +128,14 @@ INLINE void pair_strip(const vec *a, const vec *b, ptrdiff_t columns, ptrdiff_t 
         const vec *next = b + j * stride;
         vec *to = sums + j * LINE_VECS;
         ptrdiff_t sums_row = columns * LINE_VECS;
-        int share = next_share(columns - j, PAIR_COLUMNS);
+        int share = next_share(columns - j, TILE_VECS);
         switch (share) {
         case 1: pair_tile(a, next, stride, vecs, to, sums_row, rows, 1); break;
-#if PAIR_COLUMNS == 4
+#if TILE_VECS == 4
         case 2: pair_tile(a, next, stride, vecs, to, sums_row, rows, 2); break;
         case 3: pair_tile(a, next, stride, vecs, to, sums_row, rows, 3); break;
 #endif
-        default: pair_tile(a, next, stride, vecs, to, sums_row, rows, PAIR_COLUMNS);
+        default: pair_tile(a, next, stride, vecs, to, sums_row, rows, TILE_VECS);
         }
         j += share;
     }
@@ -148,12 +148,14 @@ NOINLINE void multiply_pairs(const vec *a, ptrdiff_t rows, const vec *b, ptrdiff
     for (ptrdiff_t i = 0; i < rows;) {
         const vec *next = a + i * stride;
         vec *to = sums + i * columns * LINE_VECS;
-        int share = next_share(rows - i, PAIR_ROWS);
+        int share = next_share(rows - i, TILE_ROWS);
         switch (share) {
         case 1: pair_strip(next, b, columns, stride, vecs, to, 1); break;
         case 2: pair_strip(next, b, columns, stride, vecs, to, 2); break;
         case 3: pair_strip(next, b, columns, stride, vecs, to, 3); break;
-        default: pair_strip(next, b, columns, stride, vecs, to, 4);
+        case 4: pair_strip(next, b, columns, stride, vecs, to, 4); break;
+        case 5: pair_strip(next, b, columns, stride, vecs, to, 5); break;
+        default: pair_strip(next, b, columns, stride, vecs, to, 6);
         }
         i += share;
     }

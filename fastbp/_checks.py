@@ -15,7 +15,7 @@ Floats: TypeAlias = NDArray[np.float64]
 
 def real_array(name: str, values: ArrayLike) -> Floats:
     """A C-contiguous, finite float64 array. It may be the caller's own: do not write to it."""
-    if np.ma.is_masked(values):
+    if hasattr(values, "mask") and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values")
     try:
         array = np.asarray(values)
@@ -27,10 +27,10 @@ def real_array(name: str, values: ArrayLike) -> Floats:
         kind = "text" if array.dtype.kind in "SU" else array.dtype.name
         raise TypeError(f"{name} must hold real numbers, not {kind}")
     try:
-        floats = np.require(array, np.float64, ["C", "ALIGNED"])
+        floats = array.astype(np.float64, order="C", copy=not array.flags.aligned)
     except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"{name} must be a dense array of real numbers: {error}") from None
-    if not np.isfinite(floats).all():
+    if np.count_nonzero(np.isfinite(floats)) < floats.size:  # quicker than `all` on small arrays
         position = np.argwhere(~np.isfinite(floats))[0]
         what = "NaN" if np.isnan(floats[tuple(position)]) else "infinite"
         raise ValueError(f"{name}{position.tolist() or ''} is {what}")

@@ -65,11 +65,12 @@ class CompiledProblem:
             evaluator = _backend.engine(self.dtype).Evaluator(objective)
         errors, gradients = np.empty(len(points)), np.empty(points.shape)
         share = 1 + _MULTIPLICATIONS_BETWEEN_SIGNALS // self.multiplications
-        for first in range(0, len(points), share):
-            part = slice(first, first + share)
-            if not evaluator.evaluate(points[part], errors[part], gradients[part]):
-                raise ValueError(
-                    f"the error or its gradient overflows {self.dtype} at these weights"
-                )
+        if len(points) <= share:  # slicing would cost a tiny network more than its evaluation
+            finite = evaluator.evaluate(points, errors, gradients)
+        else:
+            parts = (slice(first, first + share) for first in range(0, len(points), share))
+            finite = all(evaluator.evaluate(points[s], errors[s], gradients[s]) for s in parts)
+        if not finite:
+            raise ValueError(f"the error or its gradient overflows {self.dtype} at these weights")
         idle.append(evaluator)
         return errors, gradients

@@ -1,4 +1,4 @@
-"""How the engine lays a problem out. The shape alone decides, so results never depend on the CPU."""
+"""How the engine lays a problem out. The shape alone decides, never the CPU."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,9 @@ from fastbp.network import Layer, Network
 LAYOUTS = ("lanes", "tiles")
 
 _LINE_REALS = {"float64": 8, "float32": 16}
-_BLOCK_LINES = 12
+_BLOCK_LINES = 20  # not a power of two, or the columns of a block would fight for cache sets
 _SHARD_MULTIPLICATIONS = 3_000_000  # at least; less would not pay for waking a thread
+_MOST_PAIRED_WEIGHTS = 4096
 _MAX_SHARDS = 64
 _MAX_SHARD_REALS = 2**25  # in the gradients of all shards
 
@@ -39,7 +40,7 @@ def make_plan(network: Network, rows: int, dtype: str, layout: str) -> Plan:
     block_lines = min(lines, _BLOCK_LINES)
     most = min(
         multiplications(network, rows) // _SHARD_MULTIPLICATIONS,
-        lines // (4 * block_lines),
+        lines // (2 * block_lines),
         _MAX_SHARD_REALS // network.n_weights,
         _MAX_SHARDS,
     )
@@ -50,6 +51,8 @@ def make_plan(network: Network, rows: int, dtype: str, layout: str) -> Plan:
 
 def _pairs_are_faster(layer: Layer, lines: float, line: int) -> bool:
     """Compare the vector instructions of the two ways to sum a layer's gradient over a shard."""
-    by_pairs = layer.n_weights * (1.15 * lines + 7)
+    if layer.n_weights > _MOST_PAIRED_WEIGHTS and min(layer.units, layer.inputs) > 4:
+        return False  # the partial sums would spill out of cache
+    by_pairs = layer.n_weights * (1.08 * lines + 7)
     by_transposing = (max(layer.units, 3) + 4) * -(-layer.columns // line) * line * lines
     return by_pairs < by_transposing

@@ -49,3 +49,14 @@ cdef inline void activate(Activation kind, vec* values, Py_ssize_t count) noexce
         _activate_each(LOGISTIC, values, count)
     elif kind == RELU:
         _activate_each(RELU, values, count)
+
+
+cdef inline void activate_columns(Activation kind, vec* values, Py_ssize_t columns, Py_ssize_t span,
+                                  Py_ssize_t count) noexcept nogil:
+    """`activate` the first `count` vectors of columns that are `span` apart."""
+    cdef Py_ssize_t column
+    if count == span:
+        activate(kind, values, columns * span)
+    else:
+        for column in range(columns):
+            activate(kind, values + column * span, count)

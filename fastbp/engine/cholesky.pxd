@@ -3,7 +3,7 @@
 from libc.math cimport sqrt
 from libc.string cimport memset
 
-from fastbp.engine.simd cimport REAL_MAX, Product, multiply, real
+from fastbp.engine.simd cimport FROM_C, REAL_MAX, Product, multiply, real
 
 cdef enum:
     PANEL = 24  # rows that share one pass over the rows above them
@@ -14,7 +14,8 @@ cdef inline void _add_products(real* factor, Py_ssize_t n, Py_ssize_t row, Py_ss
     """Add to `rows` rows of U, from `row` on, what its rows `first` to `row` give to UᵀU."""
     cdef Product product = Product(
         rows=rows, columns=n - row, depth=row - first, a=factor + first * n + row, a_row=1,
-        a_step=n, b=factor + first * n + row, b_row=n, c=factor + row * n + row, c_row=n, add=True)
+        a_step=n, b=factor + first * n + row, b_row=n, c=factor + row * n + row, c_row=n,
+        start=FROM_C)
     if row > first:
         multiply(&product)
 

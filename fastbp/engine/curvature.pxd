@@ -4,7 +4,7 @@ from libc.string cimport memset
 
 cimport fastbp.engine.losses as losses
 cimport fastbp.engine.tiles as tiles
-from fastbp.engine.simd cimport LANES, Product, multiply, real, round_up, transpose, vec
+from fastbp.engine.simd cimport FROM_C, LANES, Product, multiply, real, round_up, transpose, vec
 from fastbp.engine.task cimport Layer, Task, count_blocks
 from fastbp.engine.workspace cimport Workspace, inputs_of
 
@@ -46,7 +46,7 @@ cdef inline void _add_square(const Task* task, Workspace* work, Py_ssize_t rows,
         product = Product(
             rows=min(<Py_ssize_t>STRIP, n - start), columns=n - start, depth=rows,
             a=work.jacobian + start * task.block_rows, a_row=task.block_rows, a_step=1,
-            b=by_row + start, b_row=padded, c=matrix + start * n + start, c_row=n, add=True)
+            b=by_row + start, b_row=padded, c=matrix + start * n + start, c_row=n, start=FROM_C)
         multiply(&product)
         start += STRIP
 

@@ -3,7 +3,7 @@
 from fastbp.engine.activations cimport SOFTMAX, activate
 from fastbp.engine.losses cimport exponentiate
 from fastbp.engine.simd cimport (
-    LANES, Product, lane_of, multiply, real, round_up, splat, vec,
+    FROM_ZERO, LANES, Product, lane_of, multiply, real, round_up, splat, vec,
 )
 from fastbp.engine.task cimport Layer, Shape
 
@@ -60,7 +60,7 @@ cdef inline const real* forward(const Shape* shape, const real* packed, const re
         layer = shape.layers[level]
         width = padded(layer.units)
         product = Product(rows=rows, columns=width, depth=layer.inputs, a=inputs, a_row=stride,
-                          a_step=1, b=packed, b_row=width, c=front, c_row=width, add=False)
+                          a_step=1, b=packed, b_row=width, c=front, c_row=width, start=FROM_ZERO)
         multiply(&product)
         biases = <const vec*>(packed + layer.inputs * width)
         for row in range(rows):

@@ -1,6 +1,6 @@
 # Losses and their derivatives over one block of rows, in either layout.
 
-from fastbp.engine.activations cimport SOFTMAX, Activation, activate, slope
+from fastbp.engine.activations cimport SOFTMAX, Activation, activate_columns, slope
 from fastbp.engine.simd cimport (
     absolute, maximum, mul_add, mul_sub, splat, square_root, vec, vec_exp, vec_log1p, vec_logistic,
 )
@@ -26,7 +26,7 @@ cdef inline Outputs outputs_of(const Task* task, const vec* block, vec* nets,
 cdef inline void _squared(const Outputs* out, vec* deltas, vec* row_losses) noexcept nogil:
     cdef Py_ssize_t v, unit, at
     cdef vec miss, weighted, total
-    activate(out.activation, out.nets, out.units * out.span)
+    activate_columns(out.activation, out.nets, out.units, out.span, out.vecs)
     for v in range(out.vecs):
         total = splat(0)
         for unit in range(out.units):
@@ -98,7 +98,7 @@ cdef inline void finish_outputs(const Outputs* out) noexcept nogil:
     """Replace the net inputs by the network's outputs."""
     cdef Py_ssize_t v, unit
     cdef vec total
-    activate(out.activation, out.nets, out.units * out.span)
+    activate_columns(out.activation, out.nets, out.units, out.span, out.vecs)
     if out.activation == SOFTMAX:
         for v in range(out.vecs):
             total = exponentiate(out.nets + v, out.units, out.span, out.nets + v)

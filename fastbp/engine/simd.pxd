@@ -42,6 +42,9 @@ cdef extern from "vector_math.h" nogil:
     vec vec_log1p(vec u) noexcept
 
 cdef extern from "tile.h" nogil:
+    ctypedef enum Start:
+        FROM_ZERO, FROM_C, FROM_BIAS
+
     ctypedef struct Product:
         Py_ssize_t rows, columns, depth
         const real* a
@@ -50,7 +53,7 @@ cdef extern from "tile.h" nogil:
         Py_ssize_t b_row
         real* c
         Py_ssize_t c_row
-        bint add
+        Start start
 
     void multiply(const Product* product) noexcept
     void multiply_pairs(const vec* a, Py_ssize_t rows, const vec* b, Py_ssize_t columns,

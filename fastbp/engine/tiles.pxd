@@ -2,16 +2,16 @@
 #
 # A block of rows goes through the whole network while it is in cache. Values are stored unit by
 # unit with the rows across the lanes, so narrow layers waste nothing and the flat weights are read
-# as they are. A bias is the weight of a column of ones.
+# as they are. For the gradient, a bias is the weight of a column of ones.
 
 from libc.string cimport memset
 
 cimport fastbp.engine.losses as losses
-from fastbp.engine.activations cimport LINEAR, Activation, activate, slope
+from fastbp.engine.activations cimport Activation, activate_columns, slope
 from fastbp.engine.algebra cimport fold
 from fastbp.engine.simd cimport (
-    LANES, LINE_REALS, LINE_VECS, Product, multiply, multiply_pairs, real, round_up, splat,
-    transpose, vec,
+    FROM_BIAS, FROM_C, FROM_ZERO, LANES, LINE_REALS, LINE_VECS, Product, mul_add, multiply,
+    multiply_pairs, real, round_up, splat, transpose, vec,
 )
 from fastbp.engine.task cimport Data, Layer, Task, block_at, count_blocks
 from fastbp.engine.workspace cimport Workspace, inputs_of
@@ -36,14 +36,31 @@ cdef inline losses.Outputs forward(const Task* task, Workspace* work, const real
     for level in range(last + 1):
         layer = task.shape.layers[level]
         product = Product(
-            rows=layer.units, columns=block.vecs * LANES, depth=layer.columns,
+            rows=layer.units, columns=block.vecs * LANES, depth=layer.inputs,
             a=weights + layer.offset, a_row=layer.columns, a_step=1,
             b=<const real*>inputs_of(work, block.data, level), b_row=task.block_rows,
-            c=<real*>work.outputs[level], c_row=task.block_rows, add=False)
+            c=<real*>work.outputs[level], c_row=task.block_rows,
+            start=FROM_BIAS if layer.columns > layer.inputs else FROM_ZERO)
         multiply(&product)
         if level < last:
-            activate(layer.activation, work.outputs[level], layer.units * task.span)
+            activate_columns(layer.activation, work.outputs[level], layer.units, task.span,
+                             block.vecs)
     return losses.outputs_of(task, block.data, work.outputs[last], block.vecs)
+
+
+cdef inline void _backward_narrow(Layer layer, Activation before, const real* weights,
+                                  const vec* deltas, const vec* inputs, Py_ssize_t span,
+                                  Py_ssize_t vecs, vec* earlier) noexcept nogil:
+    """With one or two units the sums are too short for tiles, and one pass does it all."""
+    cdef vec first, second, total
+    cdef Py_ssize_t i, v
+    for i in range(layer.inputs):
+        first, second = splat(weights[i]), splat(weights[(layer.units - 1) * layer.columns + i])
+        for v in range(vecs):
+            total = first * deltas[v]
+            if layer.units == 2:
+                total = mul_add(second, deltas[span + v], total)
+            earlier[i * span + v] = total * slope(before, inputs[i * span + v])
 
 
 cdef inline void backward(const Task* task, Workspace* work, const real* weights, Block block,
@@ -52,17 +69,20 @@ cdef inline void backward(const Task* task, Workspace* work, const real* weights
     cdef Layer layer = task.shape.layers[level]
     cdef Activation before = task.shape.layers[level - 1].activation
     cdef const vec* inputs = work.outputs[level - 1]
+    cdef const vec* deltas = work.deltas[level % 2]
     cdef vec* earlier = work.deltas[(level - 1) % 2]
-    cdef Py_ssize_t at
+    cdef Py_ssize_t i, v, span = task.span
     cdef Product product = Product(
         rows=layer.inputs, columns=block.vecs * LANES, depth=layer.units,
-        a=weights + layer.offset, a_row=1, a_step=layer.columns,
-        b=<const real*>work.deltas[level % 2], b_row=task.block_rows,
-        c=<real*>earlier, c_row=task.block_rows, add=False)
+        a=weights + layer.offset, a_row=1, a_step=layer.columns, b=<const real*>deltas,
+        b_row=task.block_rows, c=<real*>earlier, c_row=task.block_rows, start=FROM_ZERO)
+    if layer.units <= 2:
+        _backward_narrow(layer, before, product.a, deltas, inputs, span, block.vecs, earlier)
+        return
     multiply(&product)
-    if before != LINEAR:
-        for at in range(layer.inputs * task.span):
-            earlier[at] = earlier[at] * slope(before, inputs[at])
+    for i in range(layer.inputs):
+        for v in range(i * span, i * span + block.vecs):
+            earlier[v] = earlier[v] * slope(before, inputs[v])
 
 
 cdef inline void _add_gradient(const Task* task, Workspace* work, Block block, int level, bint add,
@@ -84,7 +104,8 @@ cdef inline void _add_gradient(const Task* task, Workspace* work, Block block, i
     product = Product(
         rows=layer.units, columns=layer.columns, depth=block.rows,
         a=<const real*>work.deltas[level % 2], a_row=task.block_rows, a_step=1,
-        b=work.transposed, b_row=padded, c=gradient + layer.offset, c_row=layer.columns, add=add)
+        b=work.transposed, b_row=padded, c=gradient + layer.offset, c_row=layer.columns,
+        start=FROM_C if add else FROM_ZERO)
     multiply(&product)
 
 

@@ -20,11 +20,12 @@ cdef struct State:
 
 cdef inline vec _growth(Secant sums, vec switch_ratio) noexcept nogil:
     """The next rate over the last, after an accepted step."""
-    cdef vec long_rate = -sums.pp / sums.py
     cdef mask convex = less(sums.py, splat(0))
-    cdef vec ratio = where(convex, -sums.py, sums.pp) / sums.yy
-    cdef vec growth = where(less(ratio, switch_ratio * long_rate), ratio, long_rate)
-    growth = where(convex, growth, square_root(ratio))
+    # The short rate over the long one is the squared cosine between s and y.
+    cdef mask use_short = convex & less(sums.py * sums.py, switch_ratio * sums.pp * sums.yy)
+    cdef vec growth = (where(use_short, -sums.py, sums.pp)
+                       / where(convex & ~use_short, -sums.py, sums.yy))
+    growth = where(convex, growth, square_root(growth))
     # A step too short to change the gradient says nothing about curvature.
     return where(is_finite(growth), growth, splat(10))
 
