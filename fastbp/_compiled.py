@@ -32,7 +32,7 @@ class CompiledProblem:
 
     def __post_init__(self) -> None:
         rows = len(self.training.X) + (len(self.validation.X) if self.validation else 0)
-        self.layout = self.forced_layout or _layout.choose_layout(self.network, rows)
+        self.layout = self.forced_layout or _layout.choose_layout(self.network, rows, self.dtype)
         self.multiplications = _layout.multiplications(self.network, rows)
         self._objectives: dict[tuple[Any, str], Objective] = {}
         self._idle_evaluators: dict[Objective, list[Evaluator]] = {}

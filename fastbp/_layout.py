@@ -7,6 +7,7 @@ from fastbp.network import Layer, Network
 LAYOUTS = ("lanes", "tiles")
 
 _LINE_REALS = {"float64": 8, "float32": 16}
+_LANE_PRODUCTS_PER_LANE = 500  # of rows and weights
 _BLOCK_LINES = 20  # not a power of two, or the columns of a block would fight for cache sets
 _SHARD_MULTIPLICATIONS = 3_000_000  # at least; less would not pay for waking a thread
 _MOST_PAIRED_WEIGHTS = 4096
@@ -28,8 +29,11 @@ def multiplications(network: Network, rows: int) -> int:
     return rows * (3 * network.n_weights + 12 * sum(network.sizes[1:]))
 
 
-def choose_layout(network: Network, rows: int) -> str:
-    return "lanes" if rows <= 64 and network.n_weights <= 400 else "tiles"
+def choose_layout(network: Network, rows: int, dtype: str) -> str:
+    """Lanes up to about where batches run as fast on tiles. A lone trial prefers tiles sooner."""
+    shallow = len(network.layers) == 2 and network.n_outputs == 1  # has a faster lane kernel
+    most = _LANE_PRODUCTS_PER_LANE * _LINE_REALS[dtype] * (2 if shallow else 1)
+    return "lanes" if max(rows, 4) * network.n_weights <= most else "tiles"
 
 
 def make_plan(network: Network, rows: int, dtype: str, layout: str) -> Plan:

@@ -53,8 +53,8 @@ class Ledger:
         size = len(part.outcomes.codes)
         trials = range(len(self.outcomes.codes))[part.first : part.first + size]
         if trials:
-            for whole, piece in zip(self.outcomes, part.outcomes, strict=True):
-                whole[trials.start : trials.stop] = piece[: len(trials)]
+            for name, whole in self.outcomes._asdict().items():
+                whole[trials.start : trials.stop] = getattr(part.outcomes, name)[: len(trials)]
             self.seconds += part.seconds * len(trials) / size
             self._done.append(trials)
 

@@ -130,7 +130,7 @@ class Stepper:
         """Run up to `epochs`, which should be within `budget`, and say how many were run."""
         stop_if_abandoned()
         began = time.perf_counter()
-        done = self._advance(epochs, history)
+        done: int = self._advance(epochs, history)
         fitting = done * SLICE_SECONDS / max(time.perf_counter() - began, 1e-9)
         self.budget = 1 + int(min(fitting, 8 * self.budget))
         return done

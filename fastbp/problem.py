@@ -35,7 +35,7 @@ class Problem:
         relative gain of `tolerance`.
     init: "nguyen-widrow", "glorot", "he" or an `Initialiser`.
     rate: the learning rate of BP, MBP and ABP, where they are given none.
-    layout: "lanes" or "tiles" overrides the engine's choice, for measurement.
+    layout: "lanes" or "tiles" overrides the choice by shape, which favours batches of trials.
     preparation: how models turn the user's data into X and y, and back.
     """
 
@@ -84,14 +84,16 @@ class Problem:
         checked.update(X=rows.X, y=rows.y)
         if self.sample_weight is not None:
             checked["sample_weight"] = rows.weight
+        validation = None
         if self.validation is not None:
             if not isinstance(self.validation, tuple | list) or len(self.validation) not in (2, 3):
                 raise TypeError("validation must be (X, y) or (X, y, sample_weight)")
             checked["validation"] = check_rows(self.network, dtype, "validation ", *self.validation)
+            validation = checked["validation"].in_use()
         checked["compiled"] = CompiledProblem(
             self.network,
             rows.in_use(),
-            self.validation and self.validation.in_use(),
+            validation,
             self.loss == "cross-entropy",
             self.penalty,
             checked["init"],

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Iterable
+from dataclasses import Field, dataclass, field, fields, is_dataclass
 from typing import Any, ClassVar
 
 from fastbp import _checks, limits
@@ -31,8 +32,11 @@ class Rule:
         if cls.__module__.startswith("fastbp.") and "name" in vars(cls):
             RULES[cls.name] = cls
 
+    def _fields(self) -> Iterable[Field[Any]]:
+        return fields(self) if is_dataclass(self) else ()
+
     def __post_init__(self) -> None:
-        for each in fields(self) if is_dataclass(self) else ():
+        for each in self._fields():
             value = getattr(self, each.name)
             if "bounds" in each.metadata and not (value is None and each.default is None):
                 vars(self)[each.name] = _checks.real_number(
@@ -42,7 +46,7 @@ class Rule:
     @property
     def label(self) -> str:
         """The name, with the settings that differ from the defaults."""
-        defaults = {each.name: each.default for each in fields(self)} if is_dataclass(self) else {}
+        defaults = {each.name: each.default for each in self._fields()}
         changed = ", ".join(
             f"{key}={value:g}" if isinstance(value, float) else f"{key}={value!r}"
             for key, value in vars(self).items()
