@@ -1,9 +1,9 @@
 """Builds the engine once for each target and precision. docs/architecture.md lists the switches."""
 
 import os
-import platform
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -15,7 +15,7 @@ SCALAR = MSVC or os.environ.get("FASTBP_SCALAR") == "1"
 CHECKED = os.environ.get("FASTBP_CHECKED") == "1"
 
 TARGET_FLAGS = {"baseline": []}
-if platform.machine() == "x86_64" and not SCALAR:
+if sysconfig.get_platform().endswith("x86_64") and not SCALAR:
     TARGET_FLAGS["avx2"] = ["-mavx2", "-mfma"]
     TARGET_FLAGS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
 

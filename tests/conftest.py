@@ -4,6 +4,9 @@ from hypothesis import settings
 from fastbp import _backend
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=100)
+# For .ci/thorough, which picks them with --hypothesis-profile.
+for examples in (10_000, 100_000):
+    settings.register_profile(str(examples), settings.get_profile("quick"), max_examples=examples)
 settings.load_profile("quick")
 
 

@@ -1,0 +1,92 @@
+"""fastbp as a guest in someone's process: threads, fork, signals and floating-point state."""
+
+import multiprocessing
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from random_problems import random_problem
+
+import fastbp as fb
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("rows", [8, 3000])
+def test_many_threads_may_share_a_problem_and_a_model(rows):
+    def work(problem, model, seed):
+        run = fb.train(problem, seed=seed % 3)
+        errors = fb.run_trials(problem, n=3, seed=seed % 3).error
+        return np.hstack([*problem.evaluate(run.weights), errors, model.predict(problem.X)[:, 0]])
+
+    problem = random_problem([6, 40, 2], rows, max_epochs=5)
+    model = fb.train(problem).model
+    expected = [work(problem, model, seed) for seed in range(3)]
+    shared = problem.replace()  # not yet compiled, so the threads race to do that too
+    with ThreadPoolExecutor(12) as pool:
+        results = list(pool.map(lambda seed: work(shared, model, seed), range(48)))
+    np.testing.assert_array_equal(results, expected * 16)
+
+
+def errors_of_a_batch():
+    return fb.run_trials(fb.problems.xor(), n=500, threads=2).error
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a safe fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_can_go_on_training():
+    before = errors_of_a_batch()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        np.testing.assert_array_equal(pool.apply_async(errors_of_a_batch).get(60), before)
+
+
+def test_the_floating_point_state_is_left_alone(target):
+    probe = "print(tiny / 2, tiny / 2 * 2, one / 10, -one / 10, one / 3)\n"
+    output = python(
+        f"tiny, one = 2.3e-308, 1.0\n{probe}import fastbp as fb\n"
+        "for dtype in ('float64', 'float32'):\n"
+        f"    fb.train(fb.problems.xor(dtype=dtype), fb.BP(rate=9))\n{probe}"
+    )
+    before, after = output.stdout.splitlines()
+    assert before == after
+
+
+def test_importing_loads_no_heavy_library():
+    loaded = python("import sys, fastbp; print(*sys.modules)").stdout.split()
+    assert not {"scipy", "pandas", "tqdm", "tabulate", "matplotlib", "sklearn"} & set(loaded)
+
+
+ENDLESS = {"goal": 0, "max_epochs": 10_000_000}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: fb.run_trials(fb.problems.parity(**ENDLESS), "bp", 100_000),
+        lambda: fb.train(fb.problems.font(**ENDLESS), "bp"),
+        lambda: fb.train(random_problem([10, 32, 1], 30_000, **ENDLESS), "adam", threads=2),
+        lambda: fb.train(random_problem([10, 32, 1], 3000, **ENDLESS), "lm"),
+    ],
+)
+def test_ctrl_c_raises_and_the_workers_end(call):
+    main = threading.main_thread().ident
+    timer = threading.Timer(0.2, signal.pthread_kill, (main, signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            timer.start()
+            call()
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, previous)
+    for worker in threading.enumerate():
+        if worker.name.startswith("fastbp"):
+            worker.join(60)
+            assert not worker.is_alive()
