@@ -29,8 +29,11 @@ def measure(quick: bool) -> Iterator[Figure]:
         _timed(PILOT_TRIALS, executor=client.get_executor())  # the workers import fastbp
         dask_seconds, trials = _timed(n, executor=client.get_executor())
     np.testing.assert_array_equal(trials.error, expected.error)
-    yield Figure(f"{n:,} sincos trials, threads", thread_seconds, "s")
-    yield Figure(f"{n:,} sincos trials, Dask", dask_seconds, "s")
+    runs = {"threads": (thread_seconds, expected), "Dask": (dask_seconds, trials)}
+    for name, (seconds, batch) in runs.items():
+        # Unlike the time, this share does not move with the machine's speed.
+        note = f"{batch.seconds / seconds / _backend.usable_cores():.0%} of the cores in the engine"
+        yield Figure(f"{n:,} sincos trials, {name}", seconds, "s", note=note)
     overhead = 100 * (dask_seconds / thread_seconds - 1)
     yield Figure("Dask's overhead", overhead, "%", target=at_most(15), note="one run of each")
 

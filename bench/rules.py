@@ -37,7 +37,8 @@ def measure(quick: bool) -> Iterator[Figure | Table]:
 
 
 def _cell(single: dict, restarted: dict) -> str:
+    solved = 100 if single["success %"] == 100 else min(round(single["success %"]), 99)
     if not restarted["success %"]:
-        return f"{single['success %']:.0f}% / – / –"
+        return f"{solved}% / – / –"
     milliseconds = float(f"{restarted['ms/success']:.2g}")
-    return f"{single['success %']:.0f}% / {restarted['epochs/success']:.0f} / {milliseconds:g}"
+    return f"{solved}% / {restarted['epochs/success']:.0f} / {milliseconds:g}"
