@@ -48,10 +48,12 @@ def run(args: argparse.Namespace) -> None:
 
     with _batch_options.batch_keywords(args) as keywords:
         result = compare(problems, rules, baseline=baseline, confidence=args.confidence, **keywords)
-    for path in args.output:
-        result.save(path)
-    if args.tests:
-        result.tests().save(args.tests)
-    for kind, path in plots.items():
-        result.plot(kind, path)
-    print(result)
+    try:
+        for path in args.output:
+            result.save(path)
+        if args.tests:
+            result.tests().save(args.tests)
+        for kind, path in plots.items():
+            result.plot(kind, path)
+    finally:  # a file that cannot be written should not cost the result
+        print(result)

@@ -46,14 +46,20 @@ def run(args: argparse.Namespace) -> None:
         trials = run_trials(problem, rule, **keywords)
     best = _score(trials.best()) if problem.preparation else {}
 
-    for path in args.output:
-        if report.output_suffix(path) == ".csv":
-            tables.write_csv(_frame(trials), path)
-        else:
-            report.write_text(path, _json(trials, best))
-    if args.format == "csv":
+    try:
+        for path in args.output:
+            if report.output_suffix(path) == ".csv":
+                tables.write_csv(_frame(trials), path)
+            else:
+                report.write_text(path, _json(trials, best))
+    finally:  # a file that cannot be written should not cost the result
+        _print(trials, best, args.format)
+
+
+def _print(trials: Trials, best: report.Row, form: str | None) -> None:
+    if form == "csv":
         tables.write_csv(_frame(trials))
-    elif args.format == "json":
+    elif form == "json":
         print(_json(trials, best))
     else:
         print(trials, *([_sentence(best)] if best else []), sep="\n")
