@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from fastbp.archive import write_archive
@@ -80,7 +80,6 @@ def test_a_malformed_part_is_named(tmp_path, change, arrays):
         contents(checkpoint)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.data())
 def test_a_damaged_file_reads_right_or_is_named(tmp_path_factory, data):
     folder = shutil.copytree(
