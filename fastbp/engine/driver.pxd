@@ -1,5 +1,6 @@
 # The training loop: evaluate, observe, propose, and give each finished lane the next trial.
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 
 cimport fastbp.engine.initial as initial
@@ -8,7 +9,8 @@ cimport fastbp.engine.stopping as stopping
 from fastbp.engine.algebra cimport clear_trial, copy_where, read_trial, write_trial
 from fastbp.engine.rules.protocol cimport Rule, Search
 from fastbp.engine.simd cimport (
-    LANES, aligned_vec, at_most, lane_of, lanes_of, less, mask, no_lanes, real, splat, vec, where,
+    LANES, REAL_MAX, aligned_vec, at_most, is_finite, lane_of, lanes_of, less, mask, minimum,
+    no_lanes, real, splat, vec, where,
 )
 from fastbp.engine.task cimport Task
 from fastbp.engine.workspace cimport INTERLEAVED, Point, Workspace
@@ -130,6 +132,9 @@ cdef inline void evaluate(Batch* batch, Group** groups, int count) noexcept nogi
         groups[k].search.error, points[k].gradient = points[k].error, NULL
     if task.validation.rows:
         objective.loss(task, &task.validation, batch.work, points, count)
+        for k in range(count):  # an overflow in training ranks below one in validation
+            points[k].error = where(is_finite(groups[k].search.error),
+                                    minimum(points[k].error, splat(REAL_MAX)), splat(INFINITY))
     for k in range(count):
         group = groups[k]
         group.watched = points[k].error
