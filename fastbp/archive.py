@@ -87,7 +87,7 @@ def read_archive(
             found_kind, found_version = envelope["kind"], int(envelope["version"])
             header = dict(envelope["content"])
             # No checksum covers the zip directory, so damage there can hide whole arrays.
-            if sorted(arrays) != envelope.get("arrays", sorted(arrays)):
+            if sorted(arrays) != envelope["arrays"]:
                 raise ValueError("some of its arrays are missing")
         except MemoryError:
             raise

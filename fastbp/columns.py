@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastbp._checks import Floats, real_array
+from fastbp import limits
+from fastbp._checks import Floats, real_array, whole_number
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_Table = TypeVar("_Table", "pd.DataFrame", NDArray[Any])
+
 MAX_CATEGORIES = 1000
 # A text column with more values than this must repeat them, or it is taken for an identifier.
 _FEW_CATEGORIES = 20
+# Such as "(3.5)", "3-", "$3", "3%" and "3.5 kg", which as categories would lose their order.
+_DRESSED_NUMBER = r"[-($€£ ]*[0-9][0-9.,]*[-)%$€£ ]*|-?[0-9]+[.,][0-9]+ ?[^0-9]+"
 
 
 @dataclass(frozen=True)
@@ -34,14 +40,14 @@ class Columns:
     def of(cls, X: Any) -> Columns:
         """Describe a DataFrame, a matrix, or a vector (one column)."""
         if not is_frame(X):
-            shape = np.shape(_dense(X))
+            shape = np.shape(X)
             if len(shape) not in (1, 2):
                 raise ValueError(f"X must be a table of rows and columns, not of shape {shape}")
             return cls(shape[1] if len(shape) == 2 else 1)
         names = frame_names(X)
         if names is not None:
             find_columns(names, names)
-        found = {j: _categories(column) for j, (_, column) in enumerate(X.items())}
+        found = {j: categories_of(column) for j, (_, column) in enumerate(X.items())}
         return cls(X.shape[1], names, {j: values for j, values in found.items() if values})
 
     @property
@@ -68,8 +74,8 @@ class Columns:
         ]
         return np.ascontiguousarray(np.column_stack(blocks), dtype=np.float64)
 
-    def _checked(self, X: Any) -> Any:
-        if X.ndim == 1 and self.count in (1, len(X)):
+    def _checked(self, X: _Table) -> _Table:
+        if isinstance(X, np.ndarray) and X.ndim == 1 and self.count in (1, len(X)):
             return X.reshape(-1, self.count)
         if X.ndim != 2 or X.shape[1] != self.count:
             raise ValueError(f"X has shape {X.shape}, but the model reads {self.count} columns")
@@ -86,7 +92,7 @@ def is_series(values: Any) -> TypeGuard[pd.Series[Any]]:
 
 def frame_names(frame: pd.DataFrame) -> tuple[str, ...] | None:
     """The column names, or None where they only count the columns."""
-    names = frame.columns.tolist()
+    names: list[Any] = frame.columns.tolist()
     return None if names == list(range(len(names))) else tuple(map(str, names))
 
 
@@ -152,7 +158,7 @@ def numeric_matrix(frame: pd.DataFrame) -> Floats:
     return np.column_stack([numbers(column) for _, column in frame.items()])
 
 
-def is_text(column: pd.Series[Any]) -> bool:
+def _is_text(column: pd.Series[Any]) -> bool:
     """Whether a column names categories. Numbers with some text among them are refused."""
     if column.dtype.name == "category":
         return True
@@ -163,12 +169,19 @@ def is_text(column: pd.Series[Any]) -> bool:
     if 0 < text.sum() <= len(column) / 2:
         fault = "{} is text among numbers; correct it, or declare the column categorical"
         raise cell_error(column, text, fault)
+    if (
+        text.any()
+        and (dressed := text & column.astype(str).str.fullmatch(_DRESSED_NUMBER)).mean() > 0.5
+    ):
+        fault = "{} is not a plain number; correct it, or declare the column categorical"
+        raise cell_error(column, dressed, fault)
     return bool(text.any())
 
 
 def _dense(X: Any) -> Any:
     if hasattr(X, "toarray"):
-        raise TypeError("X is a sparse matrix: pass X.toarray()")
+        whole_number("the size of a sparse X", math.prod(X.shape), 0, limits.MAX_VALUES)
+        return X.toarray()
     return X
 
 
@@ -191,8 +204,9 @@ def _category_names(column: pd.Series[Any]) -> tuple[NDArray[np.intp], list[str]
     return codes, [str(value) for value in whole]
 
 
-def _categories(column: pd.Series[Any]) -> tuple[str, ...]:
-    if not is_text(column):
+def categories_of(column: pd.Series[Any]) -> tuple[str, ...]:
+    """The sorted values of a text column; none for numbers."""
+    if not _is_text(column):
         return ()
     values = sorted(set(_category_names(column)[1]))
     unrepeated = len(values) > max(_FEW_CATEGORIES, len(column) / 2)

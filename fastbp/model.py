@@ -88,7 +88,7 @@ class Model:
         self._plain_row = None if columns.categories else (network.n_inputs,)
         self._n_outputs = network.n_outputs
         self._classes = targets.classes
-        self._softmax = targets.output == "softmax"
+        self._binary = targets.flat and targets.output == "logistic"
         self._flat = targets.flat
 
     @property
@@ -125,7 +125,8 @@ class Model:
         """The probability of each class, or of 1 in each of several label columns."""
         if self._classes is None:
             raise ValueError("this is a regression model: it has no class probabilities")
-        return self._per_class(self.outputs(X))
+        outputs = self.outputs(X)
+        return np.hstack([1 - outputs, outputs]) if self._binary else outputs
 
     def spread(self, X: Any) -> Floats:
         """The members' standard deviation, for each predicted value or probability."""
@@ -139,7 +140,7 @@ class Model:
         spread /= np.sqrt(len(members) - 1)
         if self._classes is None:
             return spread.ravel() if self._flat else spread
-        return np.repeat(spread, 2, axis=1) if self._flat and not self._softmax else spread
+        return np.repeat(spread, 2, axis=1) if self._binary else spread
 
     def outputs(self, X: Any) -> Floats:
         """The output layer for each row, in the user's units, as ``(rows, outputs)``."""
@@ -193,9 +194,6 @@ class Model:
         members = f", mean of {len(self.weights)}" if self.weights.ndim == 2 else ""
         classes = "" if self._classes is None else f", {len(self._classes)} classes"
         return f"<Model of {self.network}{members}{classes}>"
-
-    def _per_class(self, outputs: Floats) -> Floats:
-        return np.hstack([1 - outputs, outputs]) if self._flat and not self._softmax else outputs
 
 
 def load(path: FilePath) -> Model:

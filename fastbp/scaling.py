@@ -8,6 +8,7 @@ import numpy as np
 
 from fastbp._checks import Floats
 
+MAX_MAGNITUDE = 1e300  # leaves room for differences
 # A spread this small beside the values themselves is rounding noise, not signal.
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
@@ -27,6 +28,8 @@ class Scaling:
     def standard(cls, values: Floats, weight: Floats) -> Scaling:
         """Scale to a weighted mean of 0 and standard deviation of 1."""
         size = np.maximum(np.abs(values).max(axis=0), np.finfo(np.float64).tiny)
+        if size.max() > MAX_MAGNITUDE:
+            raise ValueError(f"a value of size {size.max():g} is past the limit, {MAX_MAGNITUDE}")
         share = weight / weight.sum()
         # Relative to the largest value, so that squares neither overflow nor vanish.
         relative = values / size
@@ -37,6 +40,14 @@ class Scaling:
         relative -= mean
         spread = np.sqrt(np.einsum("i,ij,ij->j", share, relative, relative))
         return cls((first + mean) * size, np.where(spread > _ROUNDING, spread * size, 0.0))
+
+    @classmethod
+    def for_inputs(cls, values: Floats, weight: Floats) -> Scaling:
+        """Standardise, but set a two-valued column's values 1 apart: a rare one is no outlier."""
+        standard = cls.standard(values, weight)
+        low, high = values.min(axis=0), values.max(axis=0)
+        two_valued = ((values == low) | (values == high)).all(axis=0) & (standard.scale > 0)
+        return cls(standard.centre, np.where(two_valued, high - low, standard.scale))
 
     @property
     def divisor(self) -> Floats:

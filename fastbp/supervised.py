@@ -19,6 +19,8 @@ from fastbp.targets import Targets
 ClassWeight = Mapping[Any, float] | str | None
 Hidden = Sequence[int] | int
 
+_MAX_ROW_WEIGHT = 1e100
+
 
 @dataclass(frozen=True, eq=False)
 class Examples:
@@ -55,6 +57,8 @@ class Examples:
                 raise ValueError(f"sample_weight is negative in row {weight.argmin()}")
         if class_weight is not None:
             weight = weight * _class_factors(targets, y, weight, class_weight)
+        if weight.max() > _MAX_ROW_WEIGHT:
+            raise ValueError(f"a row's weight is {weight.max():g}; the limit is {_MAX_ROW_WEIGHT}")
         if not weight.any():
             raise ValueError("every row has a weight of zero")
         examples = cls(columns, targets, X, y, weight)
@@ -72,7 +76,7 @@ class Examples:
         A repeated row and a weighted one then give the same bits.
         """
         first, position = _distinct(np.hstack([self.X, self.y]))
-        return replace(self.take(first), weight=np.bincount(position, self.weight))
+        return replace(self.take(first), weight=np.bincount(position, self.weight).astype(float))
 
     def groups(self) -> NDArray[np.intp]:
         """A number for each row, shared by the rows that must stay in one fold.
@@ -81,9 +85,11 @@ class Examples:
         """
         return np.arange(len(self)) if self.targets.classes is None else _distinct(self.X)[1]
 
-    def folds(self, count: int, seed: int) -> NDArray[np.intp]:
+    def folds(
+        self, count: int, seed: int, groups: NDArray[np.intp] | None = None
+    ) -> NDArray[np.intp]:
         """Each row's fold, stratified by target."""
-        groups = self.groups()
+        groups = np.arange(len(self)) if groups is None else groups
         dealt = groups[self._dealing_order(seed)]
         first_seen = np.unique(dealt, return_index=True)[1]
         return np.asarray(np.argsort(np.argsort(first_seen))[groups] % count)
@@ -104,7 +110,9 @@ class Examples:
             raise ValueError("validation needs two rows or more; there is 1 sample")
         count = min(max(round(fraction * len(self)), 1), len(self) - 1)
         held = np.zeros(len(self), bool)
-        held[self._dealing_order(seed)[(2 * np.arange(count) + 1) * len(self) // (2 * count)]] = True
+        held[self._dealing_order(seed)[(2 * np.arange(count) + 1) * len(self) // (2 * count)]] = (
+            True
+        )
         return self.take(~held), self.take(held)
 
     def preparation(self) -> Preparation:
@@ -112,7 +120,7 @@ class Examples:
         outputs = Scaling.identity(self.targets.n_outputs)
         if self.targets.classes is None:
             outputs = Scaling.standard(self.y, self.weight)
-        inputs = Scaling.standard(self.X, self.weight)
+        inputs = Scaling.for_inputs(self.X, self.weight)
         return Preparation(self.columns, self.targets, inputs, outputs)
 
     def scaled(self, preparation: Preparation) -> tuple[Floats, Floats, Floats]:
@@ -168,7 +176,8 @@ def _arguments(
     if isinstance(validation, tuple | list):
         if len(validation) not in (2, 3):
             raise ValueError("validation must be a fraction, (X, y) or (X, y, sample_weight)")
-        held = Examples.of(examples.columns, targets, *(*validation, None)[:3], class_weight)
+        held_X, held_y, held_weight = (*validation, None)[:3]
+        held = Examples.of(examples.columns, targets, held_X, held_y, held_weight, class_weight)
     elif validation is not None:
         examples, held = examples.split(validation, seed_value(split_seed))
     preparation = examples.preparation()

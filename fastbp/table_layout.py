@@ -43,7 +43,7 @@ def find_layout(
     if separator is not None:
         return _layout(_split(lines, separator), separator, header_row, expect)
     splits = {mark: _split(lines, mark) for mark in ("\t", ";", ",", "|", WHITESPACE)}
-    marks = [mark for mark, rows in splits.items() if _usual_width(rows.values()) > 1]
+    marks = [mark for mark, rows in splits.items() if _commonest(map(len, rows.values())) > 1]
     marks.sort(key=lambda mark: (mark == WHITESPACE, -_digits_read(splits[mark].values())))
     if not marks or _digits_read(splits["|"].values()):
         marks.append("|")  # a single column, whose commas are decimal
@@ -86,7 +86,7 @@ def is_number(cell: str) -> bool:
 def _split(lines: Sequence[str], separator: str) -> dict[int, list[str]]:
     """The first rows that hold anything, by row number."""
     if separator == WHITESPACE:
-        lines = [line.replace("\t", " ") for line in lines]
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     rows = {}
     for number, row in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1):
         cells = [cell.strip() for cell in row]
@@ -104,8 +104,12 @@ def _trimmed(row: list[str]) -> list[str]:
 
 
 def _usual_width(rows: Iterable[list[str]]) -> int:
-    widths = Counter(len(_trimmed(row)) for row in rows)
-    return max(widths, key=lambda width: (widths[width], width), default=0)
+    return _commonest(len(_trimmed(row)) for row in rows)
+
+
+def _commonest(widths: Iterable[int]) -> int:
+    counts = Counter(widths)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
 def _digits_read(rows: Iterable[list[str]]) -> int:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 MAX_TABLE_BYTES = 4 << 30
 MAX_CELLS = 500_000_000
+_WORKBOOKS, _OTHER_WORKBOOKS = (".xlsx", ".xlsm"), (".xls", ".ods")
 _MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
 
 
@@ -60,9 +61,9 @@ def read_table(
     try:
         _check_size(os.path.getsize(path))
         suffix = Path(path).suffix.lower()
-        if suffix in (".xlsx", ".xlsm"):
+        if suffix in _WORKBOOKS:
             text, separator = _sheet_as_csv(path, sheet), ","
-        elif suffix in (".xls", ".ods"):
+        elif suffix in _OTHER_WORKBOOKS:
             raise ValueError("save this workbook as .xlsx or CSV")
         elif sheet is not None:
             raise ValueError("only an .xlsx workbook has sheets")
@@ -96,9 +97,11 @@ def write_csv(frame: pd.DataFrame, destination: FilePath | TextIO | None = None)
             safe.isetitem(j, column.astype(object).map(_inert).to_numpy())
     safe.columns = frame.columns.map(_inert)
     if isinstance(destination, str | os.PathLike):
-        separator = "\t" if Path(destination).suffix.lower() == ".tsv" else ","
+        suffix = Path(destination).suffix.lower()
+        if suffix in _WORKBOOKS + _OTHER_WORKBOOKS:
+            raise ValueError(f"cannot write a {suffix} workbook: name a .csv or .tsv file")
         with atomic_write(destination) as file:
-            safe.to_csv(file, sep=separator, index=False)
+            safe.to_csv(file, sep="\t" if suffix == ".tsv" else ",", index=False)
     else:
         safe.to_csv(destination or sys.stdout, index=False, lineterminator="\n")
 

@@ -103,7 +103,9 @@ class Targets:
 def guess_task(y: Any) -> str:
     """Classification for text, 0/1 columns, or up to ten whole numbers that each recur."""
     frame = y.to_frame() if columns.is_series(y) else y
-    if columns.is_frame(frame) and any(columns.is_text(column) for _, column in frame.items()):
+    if columns.is_frame(frame) and any(
+        columns.categories_of(column) for _, column in frame.items()
+    ):
         return "classification"
     layout, values = Targets.numeric(y), _labels(y)
     if values.dtype.kind in "bU" or (values.size and isinstance(values.flat[0], str)):

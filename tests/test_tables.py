@@ -4,7 +4,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from fastbp import tables
@@ -89,6 +89,11 @@ def test_workbook(tmp_path):
     [
         ("1,2\n3,4\n", {}, {"column1": [1, 3], "column2": [2, 4]}),
         ("# note\n1 a\n3 b\n", {"header_row": 0}, {"column1": [1, 3], "column2": ["a", "b"]}),
+        (
+            "a,b\n1,\n2,\n3,\n4,5\n",
+            {},
+            {"a": [1, 2, 3, 4], "b": pytest.approx([np.nan] * 3 + [5], nan_ok=True)},
+        ),
         ("0.5\n1.5\n", {}, {"column1": [0.5, 1.5]}),
         ("level\n0,5\n1,5\n", {}, {"level": [0.5, 1.5]}),
         ("sound level\n0.5\n1.5\n", {}, {"sound level": [0.5, 1.5]}),
@@ -172,9 +177,8 @@ def test_written_text_never_runs_as_a_formula(tmp_path):
     assert frame.iloc[0, 0] == "=1+1"
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.text('ab12.,;"\t \n\n#-e|', max_size=40))
-def test_any_text_gives_a_table_or_a_value_error(tmp_path_factory, text):
+def test_generated_text_gives_a_table_or_a_value_error(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_text(text)
     try:

@@ -68,9 +68,7 @@ def check_outputs(paths: list[str], suffixes: Sequence[str], problems: list[str]
     """Refuse, before the trials run, a file that cannot or must not be written."""
     for path in paths:
         output_suffix(path, suffixes)
-        tables = filter(os.path.exists, problems) if os.path.exists(path) else ()
-        if any(os.path.samefile(path, table) for table in tables):
-            raise ValueError(f"cannot write {path!r}: it is an input")
+        _table_options.require_distinct(path, problems)
 
 
 def load_problems(names: list[str], args: argparse.Namespace) -> list[Problem]:

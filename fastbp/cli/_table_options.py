@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,13 @@ def add_training_arguments(parser: argparse.ArgumentParser, *, required: bool = 
             help=text,
         )
     add_format_arguments(parser)
+
+
+def require_distinct(output: str, inputs: Sequence[str]) -> None:
+    """Refuse to write over an input."""
+    existing = filter(os.path.exists, inputs) if os.path.exists(output) else ()
+    if any(os.path.samefile(output, path) for path in existing):
+        raise ValueError(f"cannot write {output!r}: it is an input")
 
 
 def read(

@@ -1,0 +1,101 @@
+"""Fit a model to a table, with nothing to tune, and score it by cross-validation."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastbp import _checks
+from fastbp._checks import Floats
+from fastbp.cli import _table_options
+from fastbp.columns import Columns, listing
+from fastbp.fitting import Settings, fit_examples, held_out_outputs
+from fastbp.scaling import Scaling
+from fastbp.supervised import Examples
+from fastbp.targets import TASKS, Targets
+
+MAX_FOLDS = 1000
+_SETTINGS = ("hidden", "activation", "rule", "penalty", "starts", "seed", "threads")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("table", help="CSV, TSV, whitespace columns or xlsx")
+    parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
+    parser.add_argument("--task", choices=TASKS, help="(default: by the targets)")
+    _table_options.add_training_arguments(parser)
+    parser.add_argument("--balanced", action="store_true", help="give all classes equal weight")
+    parser.add_argument(
+        "--folds", type=int, default=5, help="of the score; 0 skips it (default: 5)"
+    )
+
+    model = parser.add_argument_group("model")
+    model.add_argument("--hidden", type=int, nargs="*", metavar="UNITS", help="(default: 32)")
+    model.add_argument("--activation", help="tanh (default), logistic, relu or linear")
+    model.add_argument("--rule", help="(default: lbfgs)")
+    model.add_argument("--penalty", type=float, help="(default: by cross-validation)")
+    model.add_argument("--starts", type=int, metavar="N", help="networks to average (default: 1)")
+    model.add_argument("--seed", type=int, help="(default: 0)")
+    model.add_argument("--threads", type=int, metavar="N", help="(default: all usable cores)")
+
+
+def run(args: argparse.Namespace) -> None:
+    given = {name: getattr(args, name) for name in _SETTINGS}
+    settings = Settings(**{name: value for name, value in given.items() if value is not None})
+    if args.folds:
+        _checks.whole_number("--folds", args.folds, 2, MAX_FOLDS)
+    _table_options.require_distinct(args.output, [args.table])
+    X, y = _table_options.read_training(args.table, args)
+    y_column = y.iloc[:, 0] if y.shape[1] == 1 else y
+    targets, class_weight = Targets.of(y_column, args.task), "balanced" if args.balanced else None
+    examples = Examples.of(Columns.of(X), targets, X, y_column, class_weight=class_weight)
+    for line in _describe(examples, guessed=args.task is None):
+        print(line, flush=True)
+
+    fit = fit_examples(examples, settings)
+    fit.model.save(args.output)
+    network = fit.model.network
+    print(f"Saved {args.output}: {network} {network.hidden}, penalty {fit.penalty:.3g}", flush=True)
+    if (folds := min(args.folds, len(examples))) > 1:
+        score = _regression_scores if targets.classes is None else _classification_scores
+        for line in score(examples, held_out_outputs(examples, settings, folds)):
+            print(f"{folds}-fold cross-validated {line}")
+
+
+def _describe(examples: Examples, guessed: bool) -> Iterator[str]:
+    columns, targets = examples.columns, examples.targets
+    names = listing(targets.names or ())
+    if targets.classes is None:
+        yield f"Task: regression of {names}"
+    else:
+        yield f"Task: classification of {names} into {listing(targets.classes.tolist())}"
+        if guessed and targets.classes.dtype.kind in "iuf":
+            yield "  (use --task if these numbers are quantities, not labels)"
+    yield f"Data: {len(examples):,} rows; inputs {listing(columns.names or ())}"
+    if columns.names and columns.categories:
+        yield f"  (as categories: {listing([columns.names[j] for j in columns.categories])})"
+
+
+def _regression_scores(examples: Examples, outputs: Floats) -> Iterator[str]:
+    scaling = Scaling.standard(examples.y, examples.weight)
+    unexplained = np.square((outputs - examples.y) / scaling.divisor).mean(axis=0)
+    for name, share, scale in zip(
+        examples.targets.names or (), unexplained, scaling.scale, strict=True
+    ):
+        if scale:
+            yield f"R² {1 - share:.4f}, RMSE {scale * np.sqrt(share):.4g} for {name!r}"
+        else:
+            yield f"R² is undefined for {name!r}, which is constant"
+
+
+def _classification_scores(examples: Examples, outputs: Floats) -> Iterator[str]:
+    targets = examples.targets
+    true, found = (targets.class_indices(v).reshape(len(v), -1) for v in (examples.y, outputs))
+    for name, labels, right in zip(targets.names or (), true.T, (true == found).T, strict=True):
+        counts = np.bincount(labels)
+        recall = np.bincount(labels, right)[counts > 0] / counts[counts > 0]
+        yield (
+            f"accuracy {right.mean():.4f} for {name!r} (always the commonest class: "
+            f"{counts.max() / len(labels):.4f}; mean over classes: {recall.mean():.4f})"
+        )

@@ -1,0 +1,226 @@
+"""scikit-learn estimators over `fastbp.fit`. docs/tables.md lists what differs from its MLPs."""
+
+from __future__ import annotations
+
+import hashlib
+import numbers
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils import check_random_state
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+except ImportError as error:
+    raise ImportError("the estimators need: pip install 'fastbp[sklearn]'") from error
+
+from fastbp import _backend, _checks, limits
+from fastbp._checks import Floats
+from fastbp.columns import Columns, is_frame, is_series
+from fastbp.fitting import Fit, Settings, fit_examples
+from fastbp.model import Model
+from fastbp.rules import Rule
+from fastbp.supervised import ClassWeight, Examples, Hidden
+from fastbp.targets import Targets
+
+
+@dataclass(eq=False, repr=False)
+class _MLP(BaseEstimator):  # type: ignore[misc]
+    hidden_layer_sizes: Hidden = Settings.hidden
+    activation: str = Settings.activation
+    _: KW_ONLY
+    solver: Rule | str = Settings.rule
+    alpha: float | None = None
+    max_iter: int = Settings.max_epochs
+    tol: float = Settings.tolerance
+    n_iter_no_change: int = Settings.patience
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    warm_start: bool = False
+    random_state: Any = None
+    n_starts: int = 1
+    average: bool = True
+    dtype: str = Settings.dtype
+    n_jobs: int | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to raw data: an array, or a DataFrame that may hold text columns."""
+        warm = _checks.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
+        if not warm:
+            self.__dict__.pop("model_", None)  # a fit that fails must not leave the last one behind
+        settings = self._settings(warm)
+        if not is_frame(X):
+            X, checked = validate_data(self, X, y, not warm, multi_output=True, accept_sparse="csr")
+            y = y if is_frame(y) or is_series(y) else checked  # keeps the targets' names
+        elif not warm:
+            validate_data(self, X, y, skip_check_array=True)
+        y = self._checked_target(y)
+        if warm:
+            columns, targets = self.model_.preparation.columns, self.model_.preparation.targets
+        else:
+            columns, targets = Columns.of(X), self._targets(y)
+        class_weight = getattr(self, "class_weight", None)
+        examples = Examples.of(columns, targets, X, y, sample_weight, class_weight)
+
+        task = (_digest(examples), replace(settings, max_epochs=0)) if self.warm_start else None
+        if not warm:
+            fit = fit_examples(examples, settings)
+        elif self._paused is not None and self._paused[0] == task:
+            fit = self._paused[1].resume(settings.max_epochs)
+        else:
+            penalty = self.alpha_ if self.alpha is None else self.alpha
+            fit = fit_examples(examples, replace(settings, penalty=penalty), self.model_)
+        # The runs hold the training data, so they are kept only where they may be resumed.
+        self._paused: tuple[object, Fit] | None = (task, fit) if self.warm_start else None
+        self._describe(fit)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        X = self._checked_inputs(X)
+        return self.model_.predict(X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _checked_target(self, y: Any) -> Any:
+        return y
+
+    def _targets(self, y: Any) -> Targets:
+        raise NotImplementedError
+
+    def _checked_inputs(self, X: Any) -> Any:
+        check_is_fitted(self)
+        if is_frame(X) or self.model_.preparation.columns.categories:
+            return X  # the model matches columns by name
+        return validate_data(self, X, reset=False, accept_sparse="csr")
+
+    def _settings(self, warm: bool) -> Settings:
+        if self.solver == "sgd":
+            raise ValueError(
+                "solver 'sgd' takes minibatches, and fastbp trains on all rows at once: "
+                "use 'lbfgs', 'adam', or fastbp.MBP(rate=...) for descent with momentum"
+            )
+        if isinstance(self.random_state, numbers.Integral):
+            seed = int(self.random_state)
+        elif warm:
+            seed = self._seed
+        else:
+            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        self._seed: int = seed
+        threads = self.n_jobs
+        if isinstance(threads, numbers.Integral) and threads < 0:
+            threads = max(_backend.usable_cores() + 1 + threads, 1)
+        early_stopping = _checks.flag("early_stopping", self.early_stopping)
+        alpha = self.alpha
+        epochs = partial(_checks.whole_number, low=1, high=limits.MAX_EPOCHS)
+        return Settings(
+            hidden=tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()),
+            activation="linear" if self.activation == "identity" else self.activation,
+            rule=self.solver,
+            penalty=None if alpha is None else _checks.real_number("alpha", alpha, at_least=0),
+            starts=self.n_starts,
+            average=self.average,
+            max_epochs=epochs("max_iter", self.max_iter),
+            tolerance=self.tol,
+            patience=epochs("n_iter_no_change", self.n_iter_no_change),
+            validation=self.validation_fraction if early_stopping else None,
+            dtype=self.dtype,
+            seed=seed,
+            threads=threads,
+        )
+
+    def _describe(self, fit: Fit) -> None:
+        run, problem = fit.best, fit.best.problem
+        network, history = problem.network, run.history
+        total = len(problem.X) if problem.sample_weight is None else problem.sample_weight.sum()
+        self.alpha_: float = fit.penalty
+        self.coefs_, self.intercepts_ = _in_user_units(run.model)
+        self.n_iter_ = run.epochs
+        self.status_ = str(run.status)
+        self.loss_ = float(run.error / total)
+        self.loss_curve_ = (history.error[1:] / total).tolist()
+        self.n_layers_, self.n_outputs_ = len(network.sizes), network.n_outputs
+        self.out_activation_ = "identity" if network.output == "linear" else network.output
+        self.model_: Model = fit.model
+
+
+class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
+    """A regression network that scales its own data and chooses its own penalty.
+
+    The parameters are scikit-learn's, and `alpha=None` means a search by cross-validation.
+    `n_starts` networks are averaged or, without `average`, the best is kept. `dtype` is that of
+    training, and `n_jobs` the number of threads (by default all). `model_` is the `fastbp.Model`.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _targets(self, y: Any) -> Targets:
+        targets = Targets.numeric(y)
+        return replace(targets, flat=targets.count == 1)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
+    """A classification network, with the parameters of `MLPRegressor`.
+
+    `class_weight` is "balanced", or a dict of weights by label.
+    """
+
+    class_weight: ClassWeight = None
+
+    @property
+    def classes_(self) -> NDArray[Any] | None:
+        targets = self.model_.preparation.targets
+        return targets.classes if targets.flat else np.arange(targets.count)
+
+    def predict_proba(self, X: Any) -> Floats:
+        X = self._checked_inputs(X)
+        return self.model_.predict_proba(X)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _checked_target(self, y: Any) -> Any:
+        return column_or_1d(y, warn=True) if np.shape(y)[1:] == (1,) else y
+
+    def _targets(self, y: Any) -> Targets:
+        check_classification_targets(y)
+        return Targets.labelled(y)
+
+
+def _digest(examples: Examples) -> bytes:
+    digest = hashlib.sha256()
+    for array in (examples.X, examples.y, examples.weight):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.digest()
+
+
+def _in_user_units(model: Model) -> tuple[list[Floats], list[Floats]]:
+    """scikit-learn's `coefs_` and `intercepts_`, with the scaling folded into them."""
+    inputs, outputs = model.preparation.inputs, model.preparation.outputs
+    layers = model.network.unflatten(model.weights)
+    coefs, intercepts = [matrix.T for matrix, _ in layers], [biases for _, biases in layers]
+    coefs[0] = coefs[0] / inputs.divisor[:, None]
+    intercepts[0] = intercepts[0] - inputs.centre @ coefs[0]
+    coefs[-1] = coefs[-1] * outputs.scale
+    intercepts[-1] = intercepts[-1] * outputs.scale + outputs.centre
+    return coefs, intercepts

@@ -1,0 +1,91 @@
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastbp as fb
+from fastbp.cli import main
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"id": [f"{k:03}" for k in range(80)], "size": random.uniform(0, 9, 80)})
+    table["zone"] = random.choice(["01", "02", "10"], 80)
+    table["price"] = table["size"] ** 2 + 20 * (table.zone == "02") + random.normal(size=80)
+    table["band"] = np.where(table.price > 30, "=dear", "cheap")
+    table.to_csv("t.csv", index=False)
+    return table
+
+
+@pytest.fixture
+def run(capsys):
+    def run(command, status=0):
+        assert main(command.split()) == status
+        printed = capsys.readouterr()
+        return printed.err if status else printed.out
+
+    return run
+
+
+FIT = "--target price --ignore id band --categorical zone"
+
+
+def test_regression_from_table_to_predictions(table, run):
+    printed = run(f"fit t.csv {FIT} --starts 3 -o m.npz")
+    assert "Task: regression of 'price'" in printed
+    r2, rmse = map(float, re.search(r"5-fold.*R² (\S+), RMSE (\S+)", printed).groups())
+    assert 0.8 < rmse < 1.6  # the noise is 1: a lower figure would be a leak
+    assert r2 == pytest.approx(1 - rmse**2 / table.price.var(ddof=0), abs=1e-4)
+
+    table[["zone", "id", "size"]].to_csv("new.csv", index=False)
+    run("predict m.npz new.csv --keep id --spread -o out.csv")
+    found = pd.read_csv("out.csv", dtype={"id": str})
+    assert list(found) == ["id", "price", "sd(price)"]
+    assert list(found.id) == list(table.id)
+    np.testing.assert_allclose(found.price, fb.load("m.npz").predict(table))
+
+
+def test_classification_from_table_to_predictions(table, run):
+    printed = run("fit t.csv --target BAND --ignore id price --categorical zone -o m.npz")
+    assert "Task: classification of 'band' into '=dear', 'cheap'" in printed
+    assert float(re.search(r"accuracy (\S+)", printed)[1]) > 0.9
+    found = pd.read_csv(io.StringIO(run("predict m.npz t.csv --probabilities")))
+    assert list(found) == ["band", "p(=dear)", "p(cheap)"]
+    assert np.mean(found.band == table.band.replace("=dear", "'=dear")) > 0.95
+    assert np.array_equal(found["p(cheap)"] > 0.5, found.band == "cheap")
+
+
+def test_an_untidy_file_gives_the_same_model(table, run):
+    untidy = table.rename(columns=lambda name: f" {name.upper()} ")
+    text = untidy.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n\r\n")
+    with open("u.csv", "wb") as file:
+        file.write(f"Prices, 2024\r\n{text}".encode("utf-8-sig"))
+    run(f"fit t.csv {FIT} --folds 0 -o clean.npz")
+    run(f"fit u.csv {FIT} --folds 0 -o untidy.npz")
+    assert np.array_equal(fb.load("clean.npz").predict(table), fb.load("untidy.npz").predict(table))
+
+
+def test_a_model_from_arrays_reads_columns_by_position(table, run):
+    model = fb.fit(table["size"].to_numpy(), table.price.to_numpy())
+    model.save("m.npz")
+    table[["id", "size"]].to_csv("new.csv", index=False)
+    found = pd.read_csv(io.StringIO(run("predict m.npz new.csv --keep id")))
+    np.testing.assert_allclose(found.prediction, model.predict(table["size"]))
+
+
+def test_errors_name_the_cause_and_lose_nothing(table, run):
+    assert "no column 'cost'" in run("fit t.csv --target cost -o m.npz", 1)
+    assert "is an input" in run(f"fit t.csv {FIT} -o t.csv", 1)
+    assert "not a fastbp model" in run("predict t.csv t.csv", 1)
+    run(f"fit t.csv {FIT} --folds 0 -o m.npz")
+    assert "is an input" in run("predict m.npz t.csv -o m.npz", 1)
+    assert "workbook" in run("predict m.npz t.csv -o out.xlsx", 1)
+    table.loc[3, "size"] = np.nan
+    table.to_csv("gap.csv", index=False)
+    assert "row 5, column 'size'" in run("predict m.npz gap.csv", 1)
+    assert "row 5, column 'size'" in run(f"fit gap.csv {FIT} -o m.npz", 1)
+    assert len(run("predict m.npz t.csv").splitlines()) == 81
