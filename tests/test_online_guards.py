@@ -70,6 +70,20 @@ def test_weights_fitted_to_a_near_silent_start_are_dropped(unit):
     assert signals.echo(far_end).gain(unit(32)) > 25
 
 
+def test_a_short_gap_in_the_target_does_not_drop_the_weights(unit):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(6000, 256))
+    stream = Stream(X, X @ random.normal(size=256), np.zeros(6000))
+    stream.noise[5000:5040] = -stream.clean[5000:5040]
+    assert stream.gain(unit(256), 5040, 5100) > 10
+
+
+def test_a_change_is_followed_after_a_long_time_without_error():
+    X = np.tile(np.eye(8), (2500, 1))
+    learner = fb.OnlineLearner(fb.Network([8, 1], bias=False), fb.NBP(mu=1))
+    assert Stream(X, X @ np.arange(8.0)).scaled(1, -1, 19_000).gain(learner, 19_500) > 40
+
+
 @pytest.mark.parametrize("factor", [1e-6, 1e6])
 @pytest.mark.parametrize("bias", [False, True])
 def test_units_do_not_matter(unit, factor, bias):
@@ -147,7 +161,7 @@ def test_rare_events_are_learnt():
 
 
 def test_an_input_that_rests_at_zero_is_still_an_input():
-    square = np.arange(20_000) // 500 % 2 * 1.0
+    square = 1.0 - np.arange(20_000) // 500 % 2
     noise = 0.01 * np.random.default_rng(0).normal(size=20_000)
     assert Stream(square[:, None], square, noise).median_gain() > 30
 
@@ -157,6 +171,14 @@ def test_a_sample_that_overflows_is_passed_over_with_a_warning(unit, dtype):
     stream.X[2000] = np.finfo(dtype).max
     with pytest.warns(UserWarning, match="too large to square"):
         assert stream.gain(unit(), 2001) > 44
+
+
+@pytest.mark.parametrize("start", [0, 100])
+def test_a_step_that_would_overflow_is_not_taken(start):
+    stream = linear_plant(1000).scaled(1e-160, 1e150, start)
+    learner = fb.OnlineLearner(fb.Network([8, 1], bias=False))
+    learner.process(stream.X, stream.clean)
+    assert np.isfinite(learner.weights).all()
 
 
 @pytest.mark.filterwarnings("ignore:samples too large")

@@ -6,7 +6,6 @@ from fastbp.engine.simd cimport REAL_MAX, real, splat, vec
 cdef enum:
     LEVEL_MEMORY = 1000  # samples
     BEFORE_HOLD = 32  # quiet samples in a row
-    SHORTEST_PROBE = 256  # samples
 
 cdef enum Loudness:
     HELD  # quiet for a while: every level stays as it was
@@ -70,14 +69,14 @@ cdef inline bint fitted_to_noise(const Guards* guards, Loudness loudness) noexce
 
 
 cdef inline bint probe(Guards* guards, vec* weights, vec* x, Py_ssize_t inputs, bint centred,
-                       real error) noexcept nogil:
+                       Py_ssize_t patience, real error) noexcept nogil:
     """During a hold, say whether the faint input is a signal after all.
 
     A second filter learns to predict the error from it, and is then tested with its weights fixed.
     If it cuts the error by 6 dB, what seemed silence is worth learning from.
     `weights` is followed by the mean of `x`, which is taken off it if `centred`.
     """
-    cdef real length = <real>(SHORTEST_PROBE + 4 * inputs)
+    cdef real length = <real>(patience + 4 * inputs)
     cdef real age = guards.quiet_run - <real>BEFORE_HOLD, miss, power, change = 0
     cdef Py_ssize_t v, vecs = vecs_for(inputs)
     cdef vec* mean = weights + vecs

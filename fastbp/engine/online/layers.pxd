@@ -25,19 +25,32 @@ cdef struct Stack:
     real bias  # the power of a bias's input: 0 if there are no biases
 
 
-cdef inline vec _combine(const Stage* stage, Py_ssize_t v, const vec* inputs,
-                         vec start) noexcept nogil:
-    """`start` plus the weighted inputs, for vector `v` of a hidden layer's units."""
-    cdef const vec* weights = stage.weights + v * stage.inputs
-    cdef const real* z = <const real*>inputs
-    cdef vec odd = splat(0)
-    cdef Py_ssize_t i
-    for i in range(0, stage.inputs - 1, 2):
-        start = mul_add(splat(z[i]), weights[i], start)
-        odd = mul_add(splat(z[i + 1]), weights[i + 1], odd)
-    if stage.inputs & 1:
-        start = mul_add(splat(z[stage.inputs - 1]), weights[stage.inputs - 1], start)
-    return start + odd
+cdef inline void _combine(const Stage* stage, Py_ssize_t v, int width, const vec* values,
+                          vec* sums) noexcept nogil:
+    """Add the weighted `values` to `sums`, for one or two vectors of hidden units from `v` on."""
+    cdef const real* z = <const real*>values
+    cdef Py_ssize_t inputs = stage.inputs, i, k
+    cdef const vec* weights = stage.weights + v * inputs
+    cdef vec odd[2]
+    odd[0] = odd[1] = splat(0)
+    for i in range(0, inputs - 1, 2):
+        for k in range(width):
+            sums[k] = mul_add(splat(z[i]), weights[k * inputs + i], sums[k])
+            odd[k] = mul_add(splat(z[i + 1]), weights[k * inputs + i + 1], odd[k])
+    for k in range(width):
+        if inputs & 1:
+            sums[k] = mul_add(splat(z[inputs - 1]), weights[(k + 1) * inputs - 1], sums[k])
+        sums[k] = sums[k] + odd[k]
+
+
+cdef inline void _fire(const Stage* stage, Py_ssize_t v, int width) noexcept nogil:
+    cdef vec nets[2]
+    cdef int k
+    for k in range(width):
+        nets[k] = stage.biases[v + k]
+    _combine(stage, v, width, stage.input, nets)
+    for k in range(width):
+        stage.output[v + k] = activated(stage.activation, nets[k])
 
 
 cdef inline vec* row_of(const Stage* last, Py_ssize_t unit) noexcept nogil:
@@ -53,9 +66,10 @@ cdef inline void forward(const Stack* stack) noexcept nogil:
     cdef Py_ssize_t v, unit
     cdef real net
     while stage != stack.last:
-        for v in range(stage.unit_vecs):
-            stage.output[v] = activated(stage.activation,
-                                        _combine(stage, v, stage.input, stage.biases[v]))
+        for v in range(0, stage.unit_vecs - 1, 2):
+            _fire(stage, v, 2)
+        if stage.unit_vecs & 1:
+            _fire(stage, stage.unit_vecs - 1, 1)
         if stage.activation == LOGISTIC:  # which turns the padding's zeros into halves
             for unit in range(stage.units, stage.unit_vecs * LANES):
                 (<real*>stage.output)[unit] = 0
@@ -107,7 +121,7 @@ cdef inline void push_forward(const Stack* stack) noexcept nogil:
         for v in range(stage.unit_vecs):
             moved = stage.delta[v] * splat(stage.power)
             if stage != stack.stages:
-                moved = _combine(stage, v, (stage - 1).tangent, moved)
+                _combine(stage, v, 1, (stage - 1).tangent, &moved)
             stage.tangent[v] = moved * slope(stage.activation, stage.output[v])
         stage += 1
     for unit in range(stage.units):
@@ -116,22 +130,32 @@ cdef inline void push_forward(const Stack* stack) noexcept nogil:
             tangent[unit] += inner(row_of(stage, unit), 1, (stage - 1).tangent, stage.input_vecs)
 
 
+cdef inline void _move_units(const Stage* stage, Py_ssize_t v, int width, real distance,
+                             real bias) noexcept nogil:
+    cdef const real* z = <const real*>stage.input
+    cdef Py_ssize_t inputs = stage.inputs, i, k
+    cdef vec* weights = stage.weights + v * inputs
+    cdef vec pulls[2]
+    cdef vec value
+    for k in range(width):
+        pulls[k] = stage.delta[v + k] * splat(distance)
+        stage.biases[v + k] = mul_add(splat(bias), pulls[k], stage.biases[v + k])
+    for i in range(inputs):
+        value = splat(z[i])
+        for k in range(width):
+            weights[k * inputs + i] = mul_add(value, pulls[k], weights[k * inputs + i])
+
+
 cdef inline void move(const Stack* stack, real distance) noexcept nogil:
     """Add `distance` times the gradient to the weights."""
     cdef const Stage* stage = stack.stages
-    cdef const real* z
-    cdef vec* weights
-    cdef Py_ssize_t v, i, unit, inputs
-    cdef vec pulls
+    cdef Py_ssize_t v, unit
     cdef real pull
     while stage != stack.last:
-        z, inputs = <const real*>stage.input, stage.inputs
-        for v in range(stage.unit_vecs):
-            pulls = stage.delta[v] * splat(distance)
-            weights = stage.weights + v * inputs
-            stage.biases[v] = mul_add(splat(stack.bias), pulls, stage.biases[v])
-            for i in range(inputs):
-                weights[i] = mul_add(splat(z[i]), pulls, weights[i])
+        for v in range(0, stage.unit_vecs - 1, 2):
+            _move_units(stage, v, 2, distance, stack.bias)
+        if stage.unit_vecs & 1:
+            _move_units(stage, stage.unit_vecs - 1, 1, distance, stack.bias)
         stage += 1
     for unit in range(stage.units):
         pull = (<real*>stage.delta)[unit] * distance

@@ -145,12 +145,13 @@ cdef inline real _update(Learner* learner, guards.Loudness loudness, real power)
 
 
 cdef inline void _probe(Learner* learner, const real* e) noexcept nogil:
+    # A network that starts its scaling afresh has much to relearn, so it sits out longer pauses.
+    cdef Py_ssize_t k, patience = 512 if learner.settings.standardised else 256
     cdef real mixed = 0
-    cdef Py_ssize_t k
     for k in range(learner.outputs):
         mixed += e[k] / <real>(k + 1)  # unequal shares, as errors often sum to zero
     if guards.probe(learner.guards, learner.probe, learner.raw_input, learner.inputs,
-                    learner.biased, mixed):
+                    learner.biased, patience, mixed):
         guards.forget_levels(learner.guards)
         scaling.forget(&learner.input_scaling)
         scaling.forget(&learner.target_scaling)
