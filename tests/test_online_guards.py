@@ -5,6 +5,7 @@ import pytest
 import signals
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 from signals import Stream, linear_plant
 
 import fastbp as fb
@@ -139,6 +140,18 @@ def test_unreachable_targets_warn_once_and_do_no_harm(unit):
 def test_a_lasting_drop_of_60_db_is_followed(unit, dtype, target_factor):
     assert linear_plant().scaled(1e-3, target_factor, 3000).gain(unit(), 4000) > 44
     assert signals.narendra().scaled(1e-3, target_factor, 5000).median_gain(dtype=dtype) > 21
+
+
+def test_what_was_learnt_before_a_drop_comes_back_with_the_signal(unit):
+    stream = linear_plant().scaled(1e-3, -1e-3, 3000, 6000)
+    assert stream.gain(unit(), 5000, 6000) > 44
+    assert stream.gain(unit(), 6000, 6020) > 40
+
+
+def test_a_network_withstands_a_signal_that_swells_out_of_near_silence():
+    envelope = np.r_[np.full(1500, 1e-4), np.geomspace(1e-4, 1, 300), np.ones(1500)]
+    resonance = lfilter([1], [1, -1.8, 0.95], np.random.default_rng(0).normal(size=len(envelope)))
+    assert signals.prediction(envelope * resonance, 10).median_gain() > 13
 
 
 def test_a_drop_is_followed_in_a_signal_with_an_offset():

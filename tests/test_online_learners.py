@@ -25,7 +25,7 @@ RULES = [fb.NBP(), fb.NBP.plain(0.5, 0.01), fb.OnlineBP()]
 
 
 def fading_signals():
-    """Two signals that take the guards through a hold, a probe and a fresh start."""
+    """Two signals that take the guards through a hold, a probe, a fresh start and a return."""
     x = np.random.default_rng(0).normal(size=2200)
     d = np.convolve(x, [0.1, 0.5, -0.3, 0.2])[: len(x)]
     x[500:1800] /= 1000
@@ -224,7 +224,7 @@ def test_ctrl_c_ends_a_long_call_and_changes_nothing(many):
 
 @pytest.mark.parametrize("rule", RULES, ids=repr)
 @pytest.mark.parametrize("hidden", [(), (20, 3)])
-@pytest.mark.parametrize("cut", [3, 707, 1003])
+@pytest.mark.parametrize("cut", [3, 707, 1003, 1500])
 def test_copies_and_files_resume_exactly(tmp_path, rule, hidden, cut):
     x, d = fading_signals()
     original = fb.AdaptiveFilter(6, hidden, 1, rule)
@@ -239,12 +239,12 @@ def test_copies_and_files_resume_exactly(tmp_path, rule, hidden, cut):
 
 @pytest.mark.parametrize("kind", [fb.OnlineLearner, fb.AdaptiveFilter])
 def test_the_first_format_resumes_on_any_target(target, kind):
-    """Both files hold a 4-3-1 network after the first 700 samples of `fading_signals`."""
+    """Both files hold a 4-3-1 network after the first 1,300 samples of `fading_signals`."""
     x, d = fading_signals()
     name, x = ("filter", x) if kind is fb.AdaptiveFilter else ("learner", delay_line(x, 4))
     unbroken = fb.AdaptiveFilter(4, (3,)).process(*fading_signals())[0]
-    resumed = kind.load(FIXTURES / f"{name}-v1.npz").process(x[700:], d[700:])[0]
-    np.testing.assert_allclose(resumed, unbroken[700:], atol=1e-9)
+    resumed = kind.load(FIXTURES / f"{name}-v1.npz").process(x[1300:], d[1300:])[0]
+    np.testing.assert_allclose(resumed, unbroken[1300:], atol=1e-9)
 
 
 def load_or_refuse(path):

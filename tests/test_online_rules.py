@@ -159,7 +159,7 @@ def test_every_target_with_fma_gives_the_same_bits(target, dtype, promised):
         random = np.random.Generator(np.random.Philox(0))
         X = random.random((1500, network.n_inputs)) - 0.5
         d = np.tile(X[:, :1] + 0.5, network.n_outputs)
-        X[200:] /= 1024  # so that the guards hold, probe and start afresh
+        X[200:1400] /= 1024  # so that the guards hold, probe, start afresh and return
         for rule in (fb.NBP(), fb.NBP.plain(0.5, 0.1), fb.OnlineBP()):
             learner = fb.OnlineLearner(network, rule, dtype=dtype)
             for result in learner.process(X, d, step_sizes=True):

@@ -61,7 +61,8 @@ cdef class Stream:
     cdef Arena arena
     cdef Shape shape
     cdef online.Learner learner
-    cdef real* marked
+    cdef void* marked
+    cdef Py_ssize_t marked_bytes
     cdef real* sample  # the inputs of `step`, then its target, output and error
 
     def __cinit__(self, network, settings):
@@ -71,7 +72,8 @@ cdef class Stream:
             &self.learner, &self.shape,
             <const real*>address(settings, sizeof(online.Settings) // sizeof(real), sizeof(real)),
             <real*>self.arena.take(online.reals_needed(&self.shape), sizeof(real)))
-        self.marked = <real*>self.arena.take(self.learner.state_reals, sizeof(real))
+        self.marked_bytes = 2 * self.learner.state_reals * sizeof(real)
+        self.marked = self.arena.take(self.marked_bytes, 1)
         self.sample = <real*>self.arena.take(self.shape.inputs + 3, sizeof(real))
 
     @property
@@ -82,23 +84,39 @@ cdef class Stream:
     def saw_overflow(self):
         return self.learner.guards.saw_overflow != 0
 
-    def exchange(self, state, bint load):
+    cdef exchange_half(self, state, int half, bint load):
         cdef online.Learner* learner = &self.learner
-        cdef real* weights = <real*>address(state["weights"], self.shape.weights, sizeof(real),
-                                            not load)
-        exchange_weights(&learner.stack, learner.biased, weights, load)
-        exchange_rows(learner.guards, 1, sizeof(Guards) // sizeof(real), state["guards"], load)
-        exchange_rows(learner.probe, 2, learner.inputs, state["probe"], load)
-        exchange_rows(learner.input_scaling.centre, ROWS, learner.inputs, state["input_scaling"],
-                      load)
-        exchange_rows(learner.target_scaling.centre, ROWS, learner.outputs,
-                      state["target_scaling"], load)
+        cdef Py_ssize_t inputs = learner.inputs, outputs = learner.outputs
+        weights, guards, probe, input_scaling, target_scaling = [
+            state[name][half]
+            for name in ("weights", "guards", "probe", "input_scaling", "target_scaling")]
+        exchange_weights(&learner.stack, learner.biased,
+                         <real*>address(weights, self.shape.weights, sizeof(real), not load), load)
+        exchange_rows(learner.guards, 1, sizeof(Guards) // sizeof(real), guards, load)
+        exchange_rows(learner.probe, 2, inputs, probe, load)
+        exchange_rows(learner.input_scaling.centre, ROWS, inputs, input_scaling, load)
+        exchange_rows(learner.target_scaling.centre, ROWS, outputs, target_scaling, load)
+
+    cdef void swap_halves(self) noexcept:
+        cdef real* current = <real*>self.learner.guards
+        cdef real* shelved = <real*>self.learner.shelved
+        cdef Py_ssize_t j
+        for j in range(self.learner.state_reals):
+            current[j], shelved[j] = shelved[j], current[j]
+
+    def exchange(self, state, bint load):
+        self.exchange_half(state, 0, load)
+        self.swap_halves()
+        try:
+            self.exchange_half(state, 1, load)
+        finally:
+            self.swap_halves()
 
     cpdef void mark(self) noexcept:
-        memcpy(self.marked, self.learner.guards, self.learner.state_reals * sizeof(real))
+        memcpy(self.marked, self.learner.guards, self.marked_bytes)
 
     cpdef void undo(self) noexcept:
-        memcpy(self.learner.guards, self.marked, self.learner.state_reals * sizeof(real))
+        memcpy(self.learner.guards, self.marked, self.marked_bytes)
 
     def run(self, x, bint sliding, y, d=None, e=None, steps=None):
         cdef online.Block block = online.Block(0, NULL, self.shape.inputs, NULL, NULL, NULL, NULL)

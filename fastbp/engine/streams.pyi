@@ -17,7 +17,10 @@ class Stream:
     @property
     def saw_overflow(self) -> bool: ...
     def exchange(self, state: Mapping[str, _Array], load: bool) -> None:
-        """Copy the state from the arrays if `load`, and otherwise to them."""
+        """Copy the state from the arrays if `load`, and otherwise to them.
+
+        Each holds the current state's part, then the shelved one's.
+        """
     def mark(self) -> None: ...
     def undo(self) -> None:
         """Return to the state at the last `mark`."""

@@ -61,7 +61,7 @@ class Learner:
         if weights is None:
             weights = states.starting_weights(network, seed, trial)
         state = states.blank_state(network, dtype)
-        state["weights"] = converted(network.check_weights(weights), dtype)
+        state["weights"][0] = converted(network.check_weights(weights), dtype)
         if not np.isfinite(state["weights"]).all():
             raise ValueError(f"a weight is too large for {dtype}")
         self._open(network, rule, dtype, standardised, state)
@@ -94,7 +94,7 @@ class Learner:
         state = self._state()
         if self._standardised:
             return states.weights_in_user_units(state, self._network)
-        return state["weights"].astype(np.float64)
+        return state["weights"][0].astype(np.float64)
 
     def copy(self) -> Self:
         """An independent learner that would go on in exactly the same way."""

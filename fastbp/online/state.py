@@ -1,4 +1,7 @@
-"""What a learner remembers, as named arrays that are the same on every target."""
+"""What a learner remembers, as named arrays that are the same on every target.
+
+Each array holds a part of the current state, and then that of the state shelved during a pause.
+"""
 
 from __future__ import annotations
 
@@ -16,17 +19,17 @@ from fastbp.network import Network
 Array: TypeAlias = NDArray[Any]
 State: TypeAlias = dict[str, Array]
 
-_GUARDS = 11  # the fields of `Guards` in fastbp/engine/online/guards.pxd
+_GUARDS = 12  # the fields of `Guards` in fastbp/engine/online/guards.pxd
 _SCALING = 8  # the rows of `Scaling` in scaling.pxd: the centre, four sizes, and what is gathered
 
 
 def _shapes(network: Network) -> dict[str, tuple[int, ...]]:
     return {
-        "weights": (network.n_weights,),
-        "guards": (_GUARDS,),
-        "probe": (2, network.n_inputs),
-        "input_scaling": (_SCALING, network.n_inputs),
-        "target_scaling": (_SCALING, network.n_outputs),
+        "weights": (2, network.n_weights),
+        "guards": (2, _GUARDS),
+        "probe": (2, 2, network.n_inputs),
+        "input_scaling": (2, _SCALING, network.n_inputs),
+        "target_scaling": (2, _SCALING, network.n_outputs),
     }
 
 
@@ -37,7 +40,7 @@ def blank_state(network: Network, dtype: str) -> State:
 def check_state(state: Mapping[str, Array], network: Network, dtype: str) -> None:
     for name, shape in _shapes(network).items():
         check_part(name, state[name], shape, dtype)
-    sizes = state["guards"], state["input_scaling"][1:5], state["target_scaling"][1:5]
+    sizes = state["guards"], state["input_scaling"][:, 1:5], state["target_scaling"][:, 1:5]
     if any((part < 0).any() for part in sizes):
         raise ValueError("a level or a spread is negative")
 
@@ -70,14 +73,14 @@ def weights_in_user_units(state: State, network: Network) -> Floats:
     """The weights of a standardising learner, with its scaling folded in."""
     pairs: list[tuple[ArrayLike, ArrayLike]] = []
     for layer, (matrix, biases) in zip(
-        network.layers, network.unflatten(state["weights"]), strict=True
+        network.layers, network.unflatten(state["weights"][0]), strict=True
     ):
         if layer is network.layers[0]:
-            centre, spread = state["input_scaling"][:2]
+            centre, spread = state["input_scaling"][0, :2]
             matrix = np.divide(matrix, spread, out=np.zeros_like(matrix), where=spread > 0)
             biases = biases - (matrix * centre).sum(axis=1)
         if layer is network.layers[-1] and layer.activation == "linear":
-            centre, spread = state["target_scaling"][:2]
+            centre, spread = state["target_scaling"][0, :2]
             matrix, biases = matrix * spread[:, None], biases * spread + centre
         pairs.append((matrix, biases))
     return network.flatten(pairs)

@@ -6,6 +6,8 @@ from fastbp.engine.simd cimport REAL_MAX, real, splat, vec
 cdef enum:
     LEVEL_MEMORY = 1000  # samples
     BEFORE_HOLD = 32  # quiet samples in a row
+    SHORTEST_PROBE = 256  # samples
+    LONGEST_PAUSE = 1000000  # samples
 
 cdef enum Loudness:
     HELD  # quiet for a while: every level stays as it was
@@ -16,6 +18,7 @@ cdef struct Guards:
     # Stored as an array in this order.
     real samples, input_level, gradient_level, error_level, target_level
     real quiet_run, probe_power, probe_errors, probe_misses
+    real shelved_for
     real saw_unreachable, saw_overflow
 
 
@@ -69,14 +72,14 @@ cdef inline bint fitted_to_noise(const Guards* guards, Loudness loudness) noexce
 
 
 cdef inline bint probe(Guards* guards, vec* weights, vec* x, Py_ssize_t inputs, bint centred,
-                       Py_ssize_t patience, real error) noexcept nogil:
+                       real error) noexcept nogil:
     """During a hold, say whether the faint input is a signal after all.
 
     A second filter learns to predict the error from it, and is then tested with its weights fixed.
-    If it cuts the error by 6 dB, what seemed silence is worth learning from.
+    If it halves the error's power, what seemed silence is worth learning from.
     `weights` is followed by the mean of `x`, which is taken off it if `centred`.
     """
-    cdef real length = <real>(patience + 4 * inputs)
+    cdef real length = <real>(SHORTEST_PROBE + 4 * inputs)
     cdef real age = guards.quiet_run - <real>BEFORE_HOLD, miss, power, change = 0
     cdef Py_ssize_t v, vecs = vecs_for(inputs)
     cdef vec* mean = weights + vecs
@@ -101,8 +104,18 @@ cdef inline bint probe(Guards* guards, vec* weights, vec* x, Py_ssize_t inputs, 
         guards.probe_misses += miss * miss / length
         if age >= 2 * length:
             guards.quiet_run = BEFORE_HOLD
-            return 4 * guards.probe_misses < guards.probe_errors
+            return 2 * guards.probe_misses < guards.probe_errors
     return False
+
+
+cdef inline bint pause_is_over(Guards* shelved, real power) noexcept nogil:
+    """Whether the input is back at the level of a shelved state. A level of 0 marks none."""
+    if shelved.input_level == 0:
+        return False
+    shelved.shelved_for += 1
+    if shelved.shelved_for > <real>LONGEST_PAUSE:
+        shelved.input_level = 0
+    return power > <real>0.1 * shelved.input_level > 0
 
 
 cdef inline void forget_levels(Guards* guards) noexcept nogil:

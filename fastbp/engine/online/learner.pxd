@@ -18,8 +18,10 @@ cdef struct Learner:
     Py_ssize_t inputs, outputs
     bint biased
 
-    # All that one sample leaves to the next lies in `state_reals` numbers from `guards` on.
+    # All that one sample leaves to the next lies in `state_reals` numbers from `guards` on, and
+    # in as many straight after them: the state that was shelved when the input last dropped.
     Guards* guards
+    Guards* shelved
     Py_ssize_t state_reals
     Scaling input_scaling, target_scaling
     vec* probe
@@ -81,6 +83,7 @@ cdef inline size_t _lay_out(Learner* learner, const Shape* shape, size_t start) 
         stage.weights = _vecs(&end, layer.inputs * vecs_for(layer.units) if level < shape.depth - 1
                               else layer.units * vecs_for(layer.inputs))
     learner.state_reals = (end - <size_t>learner.guards) // sizeof(real)
+    learner.shelved = <Guards*>_take(&end, learner.state_reals, sizeof(real))
     return end
 
 

@@ -1,5 +1,7 @@
 # Learning from one sample: Δw = step · Jᵀe, where J = ∂y/∂w.
 
+from libc.string cimport memcpy
+
 cimport fastbp.engine.online.guards as guards
 cimport fastbp.engine.online.layers as layers
 cimport fastbp.engine.online.scaling as scaling
@@ -145,16 +147,26 @@ cdef inline real _update(Learner* learner, guards.Loudness loudness, real power)
 
 
 cdef inline void _probe(Learner* learner, const real* e) noexcept nogil:
-    # A network that starts its scaling afresh has much to relearn, so it sits out longer pauses.
-    cdef Py_ssize_t k, patience = 512 if learner.settings.standardised else 256
     cdef real mixed = 0
+    cdef Py_ssize_t k
     for k in range(learner.outputs):
         mixed += e[k] / <real>(k + 1)  # unequal shares, as errors often sum to zero
     if guards.probe(learner.guards, learner.probe, learner.raw_input, learner.inputs,
-                    learner.biased, patience, mixed):
+                    learner.biased, mixed):
+        # The drop may yet prove to be a pause, so what was learnt before it is put by.
+        if learner.shelved.input_level == 0:
+            memcpy(learner.shelved, learner.guards, learner.state_reals * sizeof(real))
+            learner.shelved.shelved_for = 0
         guards.forget_levels(learner.guards)
         scaling.forget(&learner.input_scaling)
         scaling.forget(&learner.target_scaling)
+
+
+cdef inline void _end_pause(Learner* learner) noexcept nogil:
+    learner.shelved.saw_unreachable = learner.guards.saw_unreachable
+    learner.shelved.saw_overflow = learner.guards.saw_overflow
+    memcpy(learner.guards, learner.shelved, learner.state_reals * sizeof(real))
+    learner.shelved.input_level = 0
 
 
 cdef inline bint _pass_over(Learner* learner, const real* x, const real* d, real* y,
@@ -179,6 +191,9 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
     cdef Py_ssize_t k
     step[0] = 0
     if learner.settings.guarded and sound:
+        if guards.pause_is_over(learner.shelved, power):
+            _end_pause(learner)
+            take_in(learner, x)
         loudness = guards.listen(learner.guards, power)
         if learner.settings.standardised and loudness != guards.HELD:
             scaling.track(&learner.input_scaling, x, learner.inputs, learner.biased)
