@@ -207,7 +207,7 @@ def test_a_step_that_would_overflow_is_not_taken(start):
         max_size=8,
     ),
 )
-def test_no_finite_input_gives_nan(sizes, hidden, output, bias, precision, stretches):
+def test_no_generated_finite_stream_gives_nan(sizes, hidden, output, bias, precision, stretches):
     random, largest = np.random.default_rng(0), float(np.finfo(precision).max)
     learner = fb.OnlineLearner(fb.Network(sizes, hidden, output, bias), dtype=precision)
     for length, input_power, target_power in stretches:

@@ -59,7 +59,7 @@ def test_any_cut_gives_the_same_bits(rule, hidden, dtype):
     cuts=st.lists(st.integers(0, 40_000), max_size=4),
     rule=st.sampled_from(RULES),
 )
-def test_a_filter_is_a_learner_on_its_delay_line(taps, delay, cuts, rule):
+def test_a_generated_filter_is_a_learner_on_its_delay_line(taps, delay, cuts, rule):
     x, d = np.random.default_rng(0).uniform(-1, 1, (2, 40_000))
     adaptive = fb.AdaptiveFilter(taps, delay=delay, rule=rule)
     parts = map(adaptive.process, np.split(x, sorted(cuts)), np.split(d, sorted(cuts)))
@@ -258,7 +258,7 @@ def load_or_refuse(path):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @given(data=st.data())
-def test_altered_files_work_or_are_refused(tmp_path_factory, data):
+def test_damaged_files_work_or_are_refused(tmp_path_factory, data):
     header, arrays = read_archive(FIXTURES / "filter-v1.npz", "filter", 1)
     holder = data.draw(st.sampled_from([header, header["network"], header["settings"], arrays]))
     key = data.draw(st.sampled_from(sorted(holder)))

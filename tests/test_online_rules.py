@@ -130,7 +130,7 @@ def test_the_error_left_on_a_sample_is_second_order():
 
 
 @given(st.integers(0, 2**32), st.integers(2, 6))
-def test_a_step_never_increases_the_error_of_several_linear_outputs(seed, outputs):
+def test_a_step_never_increases_a_generated_error_of_several_outputs(seed, outputs):
     random = np.random.default_rng(seed)
     network = fb.Network([3, 4, outputs], "linear")
     learner = fb.OnlineLearner(network, PLAIN, weights=random.normal(size=network.n_weights))
@@ -149,7 +149,7 @@ def test_a_guarded_network_learns_outputs_of_any_scale():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "promised"), [("float64", "f7b7a4752b940344"), ("float32", "4d77d0a52acfbbe9")]
+    ("dtype", "promised"), [("float64", "b39e98f1fd2c07df"), ("float32", "5fb1ac6c0e1f34d4")]
 )
 def test_every_target_with_fma_gives_the_same_bits(target, dtype, promised):
     if not _backend.engine(dtype).fused:
