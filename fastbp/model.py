@@ -46,6 +46,7 @@ class Preparation:
             and all(0 <= j < columns.count and values for j, values in columns.categories.items())
             and (targets.count == 1 or not targets.flat)
             and (targets.classes is None or len(targets.classes) >= 2)
+            and (targets.classes is None or targets.output == network.output)
         )
         if not fits:
             raise ValueError("the columns, labels or scaling do not fit the network")

@@ -70,6 +70,11 @@ def read_table(
         else:
             text = _read_text(path, encoding)
         layout = table_layout.find_layout(_first_lines(text), separator, header_row, expect)
+        if suffix in _WORKBOOKS and sheet is None:
+            try:
+                find_columns(expect, layout.names)
+            except ValueError as error:
+                raise ValueError(f"{error} (in the first sheet; --sheet names another)") from None
         return _parse(text, layout, decimal, categorical)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{os.fspath(path)}: {str(error).strip()}") from error

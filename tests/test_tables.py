@@ -79,6 +79,8 @@ def test_workbook(tmp_path):
     assert frame.to_numpy().tolist() == ROWS
     assert frame.index.tolist() == [4, 5, 6]
     assert read_table(tmp_path / "t.XLSX", sheet="other").to_dict("list") == {"x": [4]}
+    with pytest.raises(ValueError, match=r"no column 'x'.*first sheet"):
+        read_table(tmp_path / "t.XLSX", expect=["x"])
     (tmp_path / "bad.xlsx").write_text(CLEAN)
     with pytest.raises(ValueError, match="workbook cannot be read"):
         read_table(tmp_path / "bad.xlsx")
