@@ -112,6 +112,7 @@ def _step(peer, quick):
 def _memory(samples):
     signal = np.random.default_rng(0).integers(-1000, 1000, samples, np.int16)
     predictor = fb.AdaptiveFilter(64, delay=1)
+    predictor.process(signal[:1])  # NumPy imports some of its parts on first use
     tracemalloc.start()
     y, e = predictor.process(signal)
     extra = tracemalloc.get_traced_memory()[1] - y.nbytes - e.nbytes

@@ -4,6 +4,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from scipy.io import wavfile
 
 import fastbp as fb
@@ -61,6 +63,24 @@ def test_prediction_is_scored_beside_repeating_the_last_value(capsys):
     gains = dict(re.findall(r"^(filter|repeating).* (\S+)$", capsys.readouterr().out, re.MULTILINE))
     assert float(gains["filter"].replace(",", "")) > 100
     assert float(gains["repeating"]) == pytest.approx(-20 * np.log10(2 * np.sin(0.25)), abs=0.02)
+
+
+def test_the_only_numeric_column_is_the_signal_and_gaps_are_told(capsys):
+    Path("dated.csv").write_text("day,level\nMon,1\nTue,2\nWed,4\n")
+    Path("bare.csv").write_text("level\n1\n\n2\n4\n")
+    for name in ("dated", "bare"):
+        assert main(["filter", f"{name}.csv", "-o", "out.csv"]) == 0
+        np.testing.assert_allclose(pd.read_csv("out.csv").sum(axis=1), [1, 2, 4])
+    assert capsys.readouterr().err == "fastbp: bare.csv: empty rows skipped: 1\n"
+
+
+@pytest.mark.filterwarnings("ignore::scipy.io.wavfile.WavFileWarning")
+@given(st.dictionaries(st.integers(0, 43), st.integers(0, 255), max_size=3), st.integers(0, 62))
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_a_damaged_wav_is_read_or_refused(changes, length):
+    stored = Path("short.wav").read_bytes()[: length or None]
+    Path("damaged.wav").write_bytes(bytes(changes.get(j, byte) for j, byte in enumerate(stored)))
+    assert main(["filter", "damaged.wav", "--column", "1"]) in (0, 1)
 
 
 @pytest.mark.parametrize(

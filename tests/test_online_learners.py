@@ -192,6 +192,7 @@ def test_bad_arguments_name_their_fault(call, cause):
 def test_a_long_signal_needs_no_memory_beyond_its_outputs():
     stream = np.random.default_rng(0).integers(-99, 99, 2_000_000, np.int16)
     adaptive = fb.AdaptiveFilter(64, delay=1)
+    adaptive.process(stream[:1])  # NumPy imports some of its parts on first use
     tracemalloc.start()
     y, e = adaptive.process(stream)
     peak = tracemalloc.get_traced_memory()[1]

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import argparse
 import os
-from typing import TYPE_CHECKING, NamedTuple
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +24,11 @@ from fastbp.report import Table, output_suffix
 if TYPE_CHECKING:
     import pandas as pd
 
-RULES = {"nbp": NBP, "plain": NBP.plain, "online-bp": OnlineBP}
+RULES: dict[str, Callable[..., NBP | OnlineBP]] = {
+    "nbp": NBP,
+    "plain": NBP.plain,
+    "online-bp": OnlineBP,
+}
 
 
 class Signals(NamedTuple):
@@ -95,20 +101,27 @@ def _check_destinations(args: argparse.Namespace) -> None:
 def _read_signals(args: argparse.Namespace) -> Signals:
     source, column = args.reference, args.reference_column
     if source is not None and (column or os.path.isfile(source) or wav.is_wav(source)):
-        frame, rate = _read(args.file, args, args.column)
-        other, other_rate = _read(source, args, column)
-        if rate and other_rate and rate != other_rate:
-            raise ValueError(f"{args.file} is sampled at {rate} Hz but {source} at {other_rate} Hz")
-        if len(frame) != len(other):
-            raise ValueError(f"{args.file} has {len(frame)} samples but {source} has {len(other)}")
-        reference = _pick(source, other, column, "--reference-column")
-    else:
-        column = source or column
-        frame, rate = _read(args.file, args, args.column, column)
-        reference = None if column is None else _pick(args.file, frame, column, "--reference")
-        if column is not None and args.column is None:
-            frame = frame.drop(columns=frame.columns[columns.find_columns([column], list(frame))])
+        return _read_two_files(args)
+    column = source or column
+    frame, rate = _read(args.file, args, args.column, column)
+    reference = None if column is None else _pick(args.file, frame, column, "--reference")
+    if reference is not None and args.column is None:
+        frame = frame.drop(
+            columns=frame.columns[columns.find_columns([column], list(frame.columns))]
+        )
     return Signals(_pick(args.file, frame, args.column, "--column"), reference, rate)
+
+
+def _read_two_files(args: argparse.Namespace) -> Signals:
+    path, source, column = args.file, args.reference, args.reference_column
+    frame, rate = _read(path, args, args.column)
+    other, other_rate = _read(source, args, column)
+    if rate and other_rate and rate != other_rate:
+        raise ValueError(f"{path} is sampled at {rate} Hz but {source} at {other_rate} Hz")
+    if len(frame) != len(other):
+        raise ValueError(f"{path} has {len(frame)} samples but {source} has {len(other)}")
+    reference = _pick(source, other, column, "--reference-column")
+    return Signals(_pick(path, frame, args.column, "--column"), reference, rate)
 
 
 def _read(
@@ -116,21 +129,33 @@ def _read(
 ) -> tuple[pd.DataFrame, int | None]:
     import pandas as pd
 
-    if not wav.is_wav(path):
-        return _table_options.read(path, args, list(filter(None, names))), None
-    samples, rate = wav.read_wav(path)
-    return pd.DataFrame(samples, copy=False).rename(columns=lambda j: str(j + 1)), rate
+    if wav.is_wav(path):
+        samples, rate = wav.read_wav(path)
+        return pd.DataFrame(samples, copy=False).rename(columns=lambda j: str(j + 1)), rate
+    frame = _table_options.read(path, args, list(filter(None, names)))
+    skipped = frame.index[-1] - frame.index[0] + 1 - len(frame)
+    if skipped and frame.shape[1] == 1:  # where a missing sample looks like an empty row
+        print(f"fastbp: {path}: empty rows skipped: {skipped:,}", file=sys.stderr)
+    return frame, None
+
+
+def _has_numbers(cells: pd.Series[Any]) -> bool:
+    import pandas as pd
+
+    return bool(pd.to_numeric(cells, errors="coerce").notna().any())
 
 
 def _pick(path: str, frame: pd.DataFrame, name: str | None, option: str) -> Floats:
+    """The column of that name, or else the only one with numbers, beside dates or remarks."""
     names = list(frame.columns)
     try:
-        if name is None and len(names) != 1:
-            raise ValueError(
-                f"choose a column with {option}: {columns.listing(names) or 'none left'}"
-            )
-        index = 0 if name is None else columns.find_columns([name], names)[0]
-        return columns.numbers(frame.iloc[:, index])
+        if name is not None:
+            found = columns.find_columns([name], names)
+        else:
+            found = [j for j, (_, cells) in enumerate(frame.items()) if _has_numbers(cells)]
+        if len(found) != 1 and len(names) != 1:
+            raise ValueError(f"choose a column with {option}: {columns.listing(names) or 'none'}")
+        return columns.numbers(frame.iloc[:, found[0] if found else 0])
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 

@@ -23,7 +23,8 @@ cdef void exchange_rows(void* own, Py_ssize_t rows, Py_ssize_t columns, object a
     cdef Py_ssize_t i, j
     for i in range(rows):
         for j in range(columns):
-            exchange(<real*>own + i * round_up(columns, LINE_REALS) + j, other + i * columns + j, load)
+            exchange(<real*>own + i * round_up(columns, LINE_REALS) + j,
+                     other + i * columns + j, load)
 
 
 cdef bint read_floats(object values, Py_ssize_t count, real* to) except -1:

@@ -94,7 +94,7 @@ class Learner:
         state = self._state()
         if self._standardised:
             return states.weights_in_user_units(state, self._network)
-        return state["weights"][0].astype(np.float64)
+        return np.array(state["weights"][0], np.float64)
 
     def copy(self) -> Self:
         """An independent learner that would go on in exactly the same way."""
@@ -168,7 +168,7 @@ class Learner:
         if len(x) != len(d):
             raise ValueError(f"{self._input_name} has {len(x)} samples but d has {len(d)}")
         engine, dtype = self._engine, self._dtype
-        results = [np.empty(d.shape, dtype), np.empty(d.shape, dtype)]
+        results: list[Array] = [np.empty(d.shape, dtype), np.empty(d.shape, dtype)]
         if _checks.flag("step_sizes", step_sizes):
             results.append(np.empty(len(d), dtype))
         noticed = engine.saw_unreachable, engine.saw_overflow

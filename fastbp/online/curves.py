@@ -91,8 +91,9 @@ def run_learners(
     with _threads.thread_pool(workers) as pool:
         for first in range(0, n, _ROUND * workers):
             trials = range(first, min(first + _ROUND * workers, n))
-            for trial, (share, gains[trial]) in zip(trials, pool.map(run, trials), strict=True):
+            for trial, (share, gain) in enumerate(pool.map(run, trials), first):
                 if mse is not None and len(share) != len(mse):
                     raise ValueError(f"streams of {len(mse)} and {len(share)} samples were drawn")
                 mse = share if mse is None else mse + share
+                gains[trial] = gain
     return LearningCurve(np.asarray(mse), gains, str(learner.rule))

@@ -7,7 +7,7 @@ from fastbp import _checks
 
 
 def gain_db(d: ArrayLike, e: ArrayLike) -> float:
-    """10·log10(variance of d / mean of e²): infinite without error, and NaN if d is constant too."""
+    """10·log10(variance of d / mean of e²). It is infinite if either is 0, and NaN if both."""
     targets, errors = _checks.real_array("d", d), _checks.real_array("e", e)
     if targets.shape != errors.shape or targets.size == 0 or targets.ndim == 0:
         raise ValueError(f"d and e need samples of one shape, not {targets.shape}, {errors.shape}")

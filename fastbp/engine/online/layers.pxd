@@ -112,7 +112,7 @@ cdef inline real backward(const Stack* stack, real output_power) noexcept nogil:
 
 
 cdef inline void push_forward(const Stack* stack) noexcept nogil:
-    """Leave in the last `tangent` how fast each output unit's net input moves along the gradient."""
+    """Leave in the last `tangent` how fast the output units' net inputs follow the gradient."""
     cdef const Stage* stage = stack.stages
     cdef Py_ssize_t v, unit
     cdef vec moved

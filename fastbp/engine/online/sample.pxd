@@ -196,7 +196,7 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
             take_in(learner, x)
         loudness = guards.listen(learner.guards, power)
         if learner.settings.standardised and loudness != guards.HELD:
-            scaling.track(&learner.input_scaling, x, learner.inputs, learner.biased)
+            scaling.track(&learner.input_scaling, learner.raw_input, learner.biased)
     respond(learner, y)
     for k in range(learner.outputs):
         (<real*>learner.direction)[k] = e[k] = d[k] - y[k]
@@ -218,6 +218,5 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
     if loudness == guards.HELD:
         _probe(learner, e)
     elif _scales_targets(learner):
-        scaling.track(&learner.target_scaling, <real*>learner.believed, learner.outputs,
-                      learner.biased)
+        scaling.track(&learner.target_scaling, learner.believed, learner.biased)
     return True

@@ -3,7 +3,7 @@
 # Samples are gathered, and then taken in together: a root and a division for every sample would
 # cost a third of a small network's time.
 
-from fastbp.engine.online.lines cimport clear, vector_at
+from fastbp.engine.online.lines cimport clear
 from fastbp.engine.simd cimport (
     REAL_MAX, absolute, lane_of, lanes_of, less, mask, maximum, minimum, mul_add, real, splat,
     square_root, vec, where, with_sign_of,
@@ -72,14 +72,13 @@ cdef inline void _take_in(Scaling* scaling, bint centred) noexcept nogil:
     scaling.gathered[0] = 0
 
 
-cdef inline void track(Scaling* scaling, const real* values, Py_ssize_t count,
-                       bint centred) noexcept nogil:
+cdef inline void track(Scaling* scaling, const vec* values, bint centred) noexcept nogil:
     cdef bint urgent = lane_of(scaling.count[0], 0) < <real>GATHERED
     cdef Py_ssize_t v
     cdef vec deviation
     cdef mask extreme
     for v in range(scaling.vecs):
-        deviation = vector_at(values, count, v) - scaling.centre[v]
+        deviation = values[v] - scaling.centre[v]
         extreme = less(scaling.reach[v], absolute(deviation))
         if lanes_of(extreme):
             deviation, urgent = _admit(scaling, v, deviation, extreme), True
