@@ -1,7 +1,7 @@
 """Fast CPU training of small feed-forward networks, with learning rates that set themselves."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fastbp import problems
 from fastbp._version import __version__
@@ -15,16 +15,68 @@ from fastbp.rules import ABB, ABP, BBP, BP, LBFGS, LM, MBP, RBBP, SCG, Adam, Rpr
 from fastbp.training import Run, train
 from fastbp.trials import Trials, run_trials
 
-_LATER = {
-    "model": ["Model", "load"],
-    "fitting": ["fit"],
-    "tables": ["read_table"],
-    "comparison": ["compare", "Comparison"],
+# Imported at first use, which halves the time that `import fastbp` takes.
+_DEFERRED = {
+    "Comparison": "comparison",
+    "compare": "comparison",
+    "fit": "fitting",
+    "Model": "model",
+    "load": "model",
+    "read_table": "tables",
 }
 
+if TYPE_CHECKING:
+    from fastbp.comparison import Comparison, compare
+    from fastbp.fitting import fit
+    from fastbp.model import Model, load
+    from fastbp.tables import read_table
+else:
 
-def __getattr__(name: str) -> Any:
-    for module, names in _LATER.items():
-        if name in names:
-            return getattr(importlib.import_module(f"fastbp.{module}"), name)
-    raise AttributeError(f"module 'fastbp' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name not in _DEFERRED:
+            raise AttributeError(f"module 'fastbp' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"fastbp.{_DEFERRED[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "ABB",
+    "ABP",
+    "BBP",
+    "BP",
+    "LBFGS",
+    "LM",
+    "MBP",
+    "NBP",
+    "RBBP",
+    "SCG",
+    "Adam",
+    "AdaptiveFilter",
+    "Comparison",
+    "CustomRule",
+    "History",
+    "Initialiser",
+    "Model",
+    "Network",
+    "OnlineBP",
+    "OnlineLearner",
+    "Problem",
+    "Progress",
+    "Rprop",
+    "Rule",
+    "Run",
+    "Status",
+    "Trials",
+    "__version__",
+    "compare",
+    "fit",
+    "gain_db",
+    "load",
+    "problems",
+    "read_table",
+    "run_learners",
+    "run_trials",
+    "train",
+]
