@@ -14,7 +14,12 @@ Floats: TypeAlias = NDArray[np.float64]
 
 
 def real_array(name: str, values: ArrayLike) -> Floats:
-    """A C-contiguous, finite float64 array. It may be the caller's own: do not write to it."""
+    """A `float_array` whose values are finite."""
+    return finite(name, float_array(name, values))
+
+
+def float_array(name: str, values: ArrayLike) -> Floats:
+    """A C-contiguous float64 array. It may be the caller's own: do not write to it."""
     if hasattr(values, "mask") and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values")
     try:
@@ -27,9 +32,12 @@ def real_array(name: str, values: ArrayLike) -> Floats:
         kind = "text" if array.dtype.kind in "SU" else array.dtype.name
         raise TypeError(f"{name} must hold real numbers, not {kind}")
     try:
-        floats = array.astype(np.float64, order="C", copy=not array.flags.aligned)
+        return array.astype(np.float64, order="C", copy=not array.flags.aligned)
     except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"{name} must be a dense array of real numbers: {error}") from None
+
+
+def finite(name: str, floats: Floats) -> Floats:
     if np.count_nonzero(np.isfinite(floats)) < floats.size:  # quicker than `all` on small arrays
         position = np.argwhere(~np.isfinite(floats))[0]
         what = "NaN" if np.isnan(floats[tuple(position)]) else "infinite"

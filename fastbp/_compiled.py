@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastbp import _backend, _layout, limits
+from fastbp import _backend, _checks, _layout, limits
 from fastbp._checks import Floats
 from fastbp._rows import Rows
 from fastbp.initial import Initialiser
@@ -63,14 +63,21 @@ class CompiledProblem:
             evaluator = idle.pop()
         except IndexError:
             evaluator = _backend.engine(self.dtype).Evaluator(objective)
-        errors, gradients = np.empty(len(points)), np.empty(points.shape)
+        count = len(points) if points.ndim == 2 else 1
+        errors, gradients = np.empty(count), np.empty(points.shape)
         share = 1 + _MULTIPLICATIONS_BETWEEN_SIGNALS // self.multiplications
-        if len(points) <= share:  # slicing would cost a tiny network more than its evaluation
+        if count <= share:  # slicing would cost a tiny network more than its evaluation
             finite = evaluator.evaluate(points, errors, gradients)
         else:
-            parts = (slice(first, first + share) for first in range(0, len(points), share))
-            finite = all(evaluator.evaluate(points[s], errors[s], gradients[s]) for s in parts)
-        if not finite:
-            raise ValueError(f"the error or its gradient overflows {self.dtype} at these weights")
-        idle.append(evaluator)
+            finite = True
+            for part in (slice(first, first + share) for first in range(0, count, share)):
+                finite &= evaluator.evaluate(points[part], errors[part], gradients[part])
+        if finite:  # or else its padding may hold a NaN
+            idle.append(evaluator)
+        else:
+            _checks.finite("weights", points)
+            if not (np.isfinite(errors).all() and np.isfinite(gradients).all()):
+                raise ValueError(
+                    f"the error or its gradient overflows {self.dtype} at these weights"
+                )
         return errors, gradients

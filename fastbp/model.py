@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastbp import _backend
-from fastbp._checks import Floats, float_dtype, frozen, real_array
+from fastbp._checks import Floats, finite, float_dtype, frozen, real_array
 from fastbp.archive import FilePath, read_archive, write_archive
 from fastbp.columns import Columns
 from fastbp.network import Network
@@ -68,7 +68,7 @@ class Model:
     ) -> None:
         self.network = network
         self.dtype = float_dtype(dtype)
-        self.weights = frozen(network.check_weights(weights, several=True))
+        self.weights = frozen(finite("weights", network.shape_weights(weights, several=True)))
         if not len(self.weights):
             raise ValueError("a model needs at least one row of weights")
         self.preparation = preparation or Preparation.bare(network)

@@ -94,9 +94,13 @@ class Network:
             offset += layers[-1].n_weights
         return tuple(layers)
 
-    def check_weights(self, weights: ArrayLike, *, several: bool = False) -> Floats:
-        """`weights` as a finite vector for this network or, if `several`, also rows of them."""
-        array = _checks.real_array("weights", weights)
+    def check_weights(self, weights: ArrayLike) -> Floats:
+        """`weights` as a finite vector for this network."""
+        return _checks.finite("weights", self.shape_weights(weights))
+
+    def shape_weights(self, weights: ArrayLike, *, several: bool = False) -> Floats:
+        """`weights` as a vector for this network or, if `several`, also rows of them."""
+        array = _checks.float_array("weights", weights)
         if array.shape[-1:] != (self.n_weights,) or array.ndim > 1 + several:
             raise ValueError(
                 f"a {self} network has {self.n_weights} weights; got shape {array.shape}"

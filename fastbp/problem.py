@@ -169,6 +169,6 @@ class Problem:
 
     def evaluate(self, weights: ArrayLike) -> tuple[Any, Floats]:
         """E and its gradient, for one vector of weights or for each row of a matrix."""
-        points = self.network.check_weights(weights, several=True)
-        errors, gradients = self.compiled.evaluate(points.reshape(-1, self.network.n_weights))
-        return (float(errors[0]), gradients[0]) if points.ndim == 1 else (errors, gradients)
+        points = self.network.shape_weights(weights, several=True)
+        errors, gradients = self.compiled.evaluate(points)
+        return (float(errors[0]) if points.ndim == 1 else errors), gradients

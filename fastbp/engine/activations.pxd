@@ -36,8 +36,15 @@ cdef inline vec slope(Activation kind, vec output) noexcept nogil:
 
 
 cdef inline void _activate_each(Activation kind, vec* values, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
+    # One activation is a long chain of dependent instructions, so four go side by side.
+    cdef vec four[4]
+    cdef Py_ssize_t i, k
+    for i in range(count // 4):
+        for k in range(4):
+            four[k] = activated(kind, values[4 * i + k])
+        for k in range(4):
+            values[4 * i + k] = four[k]
+    for i in range(count // 4 * 4, count):
         values[i] = activated(kind, values[i])
 
 
@@ -60,3 +67,20 @@ cdef inline void activate_columns(Activation kind, vec* values, Py_ssize_t colum
     else:
         for column in range(columns):
             activate(kind, values + column * span, count)
+
+
+cdef inline void _scale_each(Activation kind, const vec* outputs, vec* deltas,
+                             Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        deltas[i] = deltas[i] * slope(kind, outputs[i])
+
+
+cdef inline void scale_by_slopes(Activation kind, const vec* outputs, vec* deltas,
+                                 Py_ssize_t count) noexcept nogil:
+    if kind == TANH:
+        _scale_each(TANH, outputs, deltas, count)
+    elif kind == LOGISTIC:
+        _scale_each(LOGISTIC, outputs, deltas, count)
+    elif kind == RELU:
+        _scale_each(RELU, outputs, deltas, count)

@@ -1,13 +1,13 @@
 # A problem in the engine, and a thread's means to evaluate it.
 
 cimport cython
-from libc.math cimport isfinite, isnan
+from libc.math cimport isfinite
 from libc.stdint cimport uint64_t
 
 cimport fastbp.engine.initial as initial
 cimport fastbp.engine.objective as objective
 from fastbp.engine.algebra cimport dot, make_space, read_trial, write_trial
-from fastbp.engine.simd cimport LANES, LINE_VECS, lane_of, real, round_up, splat, vec
+from fastbp.engine.simd cimport LANES, LINE_VECS, lane_of, real, round_up, splat, transpose, vec
 from fastbp.engine.task cimport LANE_ROWS, Data, Layer, Task, count_blocks
 from fastbp.engine.workspace cimport INTERLEAVED, Point, Workspace
 
@@ -37,6 +37,8 @@ cdef class Objective:
         self.recipe = <const double*>address(recipe, initial.recipe_length(&task.shape), 8)
         self.trials_per_vector = task.space.trials
         self.pack(&task.training, training)
+        if plan.tiled and not plan.paired[0] and count_blocks(task, &task.training) == 1:
+            self.transpose_inputs()
         if validation is not None:
             self.pack(&task.validation, validation)
         if penalty:
@@ -66,6 +68,14 @@ cdef class Objective:
             for j in range(outputs):
                 self.put(blocks, at + (inputs + 1 + j) * height, y[row * outputs + j])
             self.put(blocks, at + (width - 1) * height, weights[row])
+
+    cdef transpose_inputs(self):
+        cdef Task* task = &self.task
+        cdef Py_ssize_t columns = task.shape.layers[0].columns, padded = round_up(columns, LANES)
+        cdef real* by_rows = <real*>self.arena.vecs(padded * task.span)
+        transpose(<const real*>task.training.blocks, task.block_rows, columns, task.training.rows,
+                  by_rows, padded)
+        task.inputs_by_rows = by_rows
 
     cdef set_decay(self, double penalty):
         cdef vec* decay = self.arena.vecs(self.task.space.vecs)
@@ -128,7 +138,7 @@ cdef class Evaluator:
         cdef double* gradient_out = <double*>address(gradients, count * n, 8, True)
         cdef int lane, lanes
         cdef Point point
-        cdef vec norm
+        cdef vec check
         cdef bint finite = True
         if self.weights == NULL:
             self.gradient = self.arena.vecs(task.space.vecs)
@@ -140,11 +150,10 @@ cdef class Evaluator:
                 for lane in range(lanes):
                     write_trial(&task.space, weights_in + (first + lane) * n, lane, self.weights)
                 objective.evaluate(task, &self.work, &point, 1)
-                norm = dot(&task.space, self.gradient, self.gradient)
+                check = point.error + dot(&task.space, self.weights, self.gradient)
                 for lane in range(lanes):
                     error_out[first + lane] = lane_of(point.error, lane)
-                    if not isfinite(error_out[first + lane]) or isnan(lane_of(norm, lane)):
-                        finite = False
+                    finite = finite and isfinite(lane_of(check, lane))
                     read_trial(&task.space, self.gradient, lane, gradient_out + (first + lane) * n)
                 first += lanes
         return finite

@@ -34,7 +34,7 @@ class Objective:
 class Evaluator:
     def __init__(self, problem: Objective) -> None: ...
     def evaluate(self, weights: _Array, errors: _Array, gradients: _Array) -> bool:
-        """Returns False if anything overflowed."""
+        """Returns True only if the weights, errors and gradients are all finite."""
 
 class Trainer:
     def __init__(

@@ -1,6 +1,6 @@
 # Losses and their derivatives over one block of rows, in either layout.
 
-from fastbp.engine.activations cimport SOFTMAX, Activation, activate_columns, slope
+from fastbp.engine.activations cimport LINEAR, SOFTMAX, Activation, activate_columns, slope
 from fastbp.engine.simd cimport (
     absolute, maximum, mul_add, mul_sub, splat, square_root, vec, vec_exp, vec_log1p, vec_logistic,
 )
@@ -23,18 +23,21 @@ cdef inline Outputs outputs_of(const Task* task, const vec* block, vec* nets,
                    task.cross_entropy)
 
 
-cdef inline void _squared(const Outputs* out, vec* deltas, vec* row_losses) noexcept nogil:
-    cdef Py_ssize_t v, unit, at
-    cdef vec miss, weighted, total
-    activate_columns(out.activation, out.nets, out.units, out.span, out.vecs)
+cdef inline void _squared(const Outputs* out, Activation activation, vec* deltas,
+                          vec* row_losses) noexcept nogil:
+    cdef const vec* outputs = out.nets
+    cdef const vec* targets = out.targets
+    cdef Py_ssize_t v, unit, at, units = out.units, span = out.span
+    cdef vec miss, row_weight, weighted, total
+    activate_columns(activation, out.nets, units, span, out.vecs)
     for v in range(out.vecs):
-        total = splat(0)
-        for unit in range(out.units):
-            at = unit * out.span + v
-            miss = out.nets[at] - out.targets[at]
-            weighted = miss * out.row_weights[v]
+        total, row_weight = splat(0), out.row_weights[v]
+        for unit in range(units):
+            at = unit * span + v
+            miss = outputs[at] - targets[at]
+            weighted = miss * row_weight
             total = mul_add(miss, weighted, total)
-            deltas[at] = weighted * slope(out.activation, out.nets[at])
+            deltas[at] = weighted * slope(activation, outputs[at])
         row_losses[v] = splat(0.5) * total
 
 
@@ -86,8 +89,10 @@ cdef inline void _softmax_entropy(const Outputs* out, vec* deltas, vec* row_loss
 
 cdef inline void score(const Outputs* out, vec* deltas, vec* row_losses) noexcept nogil:
     """Each row's weighted loss, and its derivatives by the net inputs."""
-    if not out.cross_entropy:
-        _squared(out, deltas, row_losses)
+    if out.activation == LINEAR:
+        _squared(out, LINEAR, deltas, row_losses)
+    elif not out.cross_entropy:
+        _squared(out, out.activation, deltas, row_losses)
     elif out.activation == SOFTMAX:
         _softmax_entropy(out, deltas, row_losses)
     else:

@@ -29,6 +29,7 @@ cdef struct Task:
     Shape shape
     Space space
     Data training, validation
+    const real* inputs_by_rows  # the transposed training inputs if they are one block, or NULL
     bint cross_entropy
     const vec* decay  # each weight's L2 penalty, or NULL
     Py_ssize_t block_rows

@@ -7,7 +7,7 @@
 from libc.string cimport memset
 
 cimport fastbp.engine.losses as losses
-from fastbp.engine.activations cimport Activation, activate_columns, slope
+from fastbp.engine.activations cimport Activation, activate_columns, scale_by_slopes, slope
 from fastbp.engine.algebra cimport fold
 from fastbp.engine.simd cimport (
     FROM_BIAS, FROM_C, FROM_ZERO, LANES, LINE_REALS, LINE_VECS, Product, mul_add, multiply,
@@ -71,7 +71,7 @@ cdef inline void backward(const Task* task, Workspace* work, const real* weights
     cdef const vec* inputs = work.outputs[level - 1]
     cdef const vec* deltas = work.deltas[level % 2]
     cdef vec* earlier = work.deltas[(level - 1) % 2]
-    cdef Py_ssize_t i, v, span = task.span
+    cdef Py_ssize_t i, span = task.span
     cdef Product product = Product(
         rows=layer.inputs, columns=block.vecs * LANES, depth=layer.units,
         a=weights + layer.offset, a_row=1, a_step=layer.columns, b=<const real*>deltas,
@@ -80,9 +80,11 @@ cdef inline void backward(const Task* task, Workspace* work, const real* weights
         _backward_narrow(layer, before, product.a, deltas, inputs, span, block.vecs, earlier)
         return
     multiply(&product)
-    for i in range(layer.inputs):
-        for v in range(i * span, i * span + block.vecs):
-            earlier[v] = earlier[v] * slope(before, inputs[v])
+    if block.vecs == span:
+        scale_by_slopes(before, inputs, earlier, layer.inputs * span)
+    else:
+        for i in range(layer.inputs):
+            scale_by_slopes(before, inputs + i * span, earlier + i * span, block.vecs)
 
 
 cdef inline void _add_gradient(const Task* task, Workspace* work, Block block, int level, bint add,
@@ -91,6 +93,7 @@ cdef inline void _add_gradient(const Task* task, Workspace* work, Block block, i
     # round that; a narrow one keeps a line of partial sums for each weight until the shard ends.
     cdef Layer layer = task.shape.layers[level]
     cdef const vec* inputs = inputs_of(work, block.data, level)
+    cdef const real* by_rows = task.inputs_by_rows
     cdef Py_ssize_t padded = round_up(layer.columns, LANES)
     cdef Product product
     if task.paired[level]:
@@ -99,12 +102,14 @@ cdef inline void _add_gradient(const Task* task, Workspace* work, Block block, i
         multiply_pairs(work.deltas[level % 2], layer.units, inputs, layer.columns, task.span,
                        block.vecs, work.pair_sums[level])
         return
-    transpose(<const real*>inputs, task.block_rows, layer.columns, block.rows, work.transposed,
-              padded)
+    if level or by_rows == NULL:
+        by_rows = work.transposed
+        transpose(<const real*>inputs, task.block_rows, layer.columns, block.rows, work.transposed,
+                  padded)
     product = Product(
         rows=layer.units, columns=layer.columns, depth=block.rows,
         a=<const real*>work.deltas[level % 2], a_row=task.block_rows, a_step=1,
-        b=work.transposed, b_row=padded, c=gradient + layer.offset, c_row=layer.columns,
+        b=by_rows, b_row=padded, c=gradient + layer.offset, c_row=layer.columns,
         start=FROM_C if add else FROM_ZERO)
     multiply(&product)
 
