@@ -31,20 +31,25 @@ def measure(quick: bool) -> Iterator[Figure]:
     for problem, count, _ in cases:
         weights = np.array([problem.initial_weights(0, trial) for trial in range(count)])
         contenders[problem.name] = partial(problem.evaluate, weights)
-    seconds = time_interleaved(contenders, quick)
+    batch = partial(fb.run_trials, cases[0][0], "bbp", 16, threads=1)
+    seconds = time_interleaved(contenders | {"batch": batch}, quick)
 
     peak = engine.spin_fma(SPINS) / seconds["fma"]
     per_value = {kind: seconds[kind] / (VALUES * PASSES) for kind in ("tanh", "logistic")}
     yield Figure.of("FMA peak", peak / 1e9, "GFLOP/s")
     for kind, samples in per_value.items():
         yield Figure.of(kind, samples * 1e9, "ns a value")
-    for problem, count, target in cases:
+    timings = [(p.name, p, seconds[p.name] / count, target) for p, count, target in cases]
+    # Without `evaluate`'s copies to and from NumPy, but with the rule's step.
+    epoch = seconds["batch"] / np.sum(batch().epochs + 1)
+    timings.insert(1, ("font, a whole BBP epoch", cases[0][0], epoch, at_least(65)))
+    for name, problem, samples, target in timings:
         network, rows = problem.network, len(problem.X)
         activations = sum(network.sizes[1:-1])
         limit = rows * (_flops_per_row(network) / peak + activations * per_value[network.hidden])
-        share = 100 * limit / (seconds[problem.name] / count)
+        share = 100 * limit / samples
         note = f"the limit is {np.median(limit) * 1e6:,.1f} µs"
-        yield Figure.of(f"{problem.name}, share of the limit", share, "%", target, note)
+        yield Figure.of(f"{name}, share of the limit", share, "%", target, note)
 
 
 def _flops_per_row(network: fb.Network) -> int:

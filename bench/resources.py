@@ -1,9 +1,11 @@
 """Memory of huge batches and of many calls, the delay of Ctrl-C, and the time to import."""
 
+import os
 import resource
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -46,9 +48,15 @@ def measure(quick: bool) -> Iterator[Figure]:
         delays = [_interrupt_delay(job, 0.3 + 0.047 * k) for k in range(2 if quick else 5)]
         yield Figure(f"Ctrl-C in {name}", max(delays), "s", target=at_most(0.2), note="the worst")
 
-    command = [sys.executable, "-c", IMPORT]
-    times = [1e3 * float(subprocess.check_output(command)) for _ in range(3 if quick else 11)]
-    yield Figure.of("import, beyond NumPy's", times, "ms", at_most(50))
+    yield Figure.of("import, beyond NumPy's", _import_times(3 if quick else 11), "ms", at_most(50))
+
+
+def _import_times(repeats: int) -> list[float]:
+    """With compiled bytecode, as an install leaves it. The run that writes it is dropped."""
+    with tempfile.TemporaryDirectory() as cache:
+        variables = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        run = partial(subprocess.check_output, [sys.executable, "-c", IMPORT], env=variables)
+        return [1e3 * float(run()) for _ in range(1 + repeats)][1:]
 
 
 def _peak_bytes() -> int:
