@@ -25,7 +25,7 @@ def measure(quick: bool) -> Iterator[Figure]:
         epochs = {"fastbp": np.where(trials.success, trials.epochs, FAILED)}
         epochs |= {name: batch() for name, batch in theirs.items()}
 
-        seconds = time_interleaved({"fastbp": ours, **theirs}, quick, repeats=5, warm=False)
+        seconds = time_interleaved({"fastbp": ours, **theirs}, quick, repeats=9, warm=False)
         for name, counts in epochs.items():
             solved = counts[counts != FAILED]
             note = f"solves {len(solved) / n:.1%} in a mean of {solved.mean():.0f} epochs"

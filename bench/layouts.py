@@ -28,7 +28,7 @@ def measure(quick: bool) -> Iterator[Figure]:
                 name: partial(fb.run_trials, choice, "bbp", n, threads=1)
                 for name, choice in (choices | {"chosen": problem}).items()
             }
-            seconds = time_epochs(batches, quick, repeats=3)
+            seconds = time_epochs(batches, quick, repeats=5)
             medians = {name: np.median(seconds[name]) for name in choices}
             ratios = seconds["chosen"] / seconds[min(medians, key=medians.get)]
             note = ", ".join(f"{name} {median * 1e9:,.0f} ns" for name, median in medians.items())

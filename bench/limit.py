@@ -32,7 +32,7 @@ def measure(quick: bool) -> Iterator[Figure]:
         weights = np.array([problem.initial_weights(0, trial) for trial in range(count)])
         contenders[problem.name] = partial(problem.evaluate, weights)
     batch = partial(fb.run_trials, cases[0][0], "bbp", 16, threads=1)
-    seconds = time_interleaved(contenders | {"batch": batch}, quick)
+    seconds = time_interleaved(contenders | {"batch": batch}, quick, repeats=21)
 
     peak = engine.spin_fma(SPINS) / seconds["fma"]
     per_value = {kind: seconds[kind] / (VALUES * PASSES) for kind in ("tanh", "logistic")}

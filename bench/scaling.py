@@ -28,7 +28,7 @@ def measure(quick: bool) -> Iterator[Figure]:
 
 
 def _tenfold(name: str, small: Callable, large: Callable, quick: bool) -> Figure:
-    seconds = time_interleaved({"small": small, "large": large}, quick, repeats=3)
+    seconds = time_interleaved({"small": small, "large": large}, quick, repeats=7)
     return Figure.of(name, seconds["large"] / seconds["small"], target=at_most(11))
 
 

@@ -22,5 +22,5 @@ def measure(quick: bool) -> Iterator[Figure]:
         jobs.append((f"{problem.name}, one fit", partial(fb.train, problem, "abb"), 1.6))
     for name, job, target in jobs:
         contenders = {"one": partial(job, threads=1), "two": partial(job, threads=2)}
-        seconds = time_interleaved(contenders, quick, repeats=5)
+        seconds = time_interleaved(contenders, quick, repeats=11)
         yield Figure.of(name, seconds["one"] / seconds["two"], target=at_least(target))

@@ -33,7 +33,7 @@ def fixed_epochs(problem: fb.Problem, epochs: int) -> fb.Problem:
 
 
 def time_epochs(
-    batches: Mapping[str, Callable[[], fb.Trials]], quick: bool, repeats: int = 5
+    batches: Mapping[str, Callable[[], fb.Trials]], quick: bool, repeats: int = 11
 ) -> dict[str, np.ndarray]:
     """Seconds per trial and epoch of each batch, counting each trial's first evaluation as one."""
     epochs = {name: np.sum(batch().epochs + 1) for name, batch in batches.items()}

@@ -221,6 +221,16 @@ INLINE void store_part(real *to, vec v, int count) {
 #endif
 }
 
+/* A hint that this line will be read soon. */
+INLINE void prefetch(const vec *line) {
+#ifdef __GNUC__
+    __builtin_prefetch(line, 0, 2);
+    __asm__ volatile(""); /* or GCC drops a loop of nothing but hints */
+#else
+    (void)line;
+#endif
+}
+
 /* SHUFFLE(a, b, PICK, x): lane i of the result is lane PICK(i, x) of a followed by b. */
 #if LANES == 2
 #define EACH_LANE(F, x) F(0, x), F(1, x)

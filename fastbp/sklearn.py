@@ -17,7 +17,7 @@ try:
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 except ImportError as error:
-    raise ImportError("the estimators need: pip install 'fastbp[sklearn]'") from error
+    raise ImportError("the estimators need scikit-learn: pip install scikit-learn") from error
 
 from fastbp import _backend, _checks, limits
 from fastbp._checks import Floats

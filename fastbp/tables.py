@@ -143,7 +143,7 @@ def _sheet_as_csv(path: FilePath, sheet: str | None) -> str:
     try:
         import openpyxl
     except ImportError as error:
-        raise ImportError("reading a workbook needs: pip install 'fastbp[excel]'") from error
+        raise ImportError("reading a workbook needs openpyxl: pip install openpyxl") from error
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     with open(path, "rb") as file:

@@ -33,6 +33,7 @@ cdef extern from "simd.h" nogil:
     vec load_part(const real* source, int count) noexcept
     void store_part(real* to, vec v, int count) noexcept
     vec sum_lanes(vec v) noexcept
+    void prefetch(const vec* line) noexcept
 
 cdef extern from "vector_math.h" nogil:
     vec clamp(vec x, real low, real high) noexcept

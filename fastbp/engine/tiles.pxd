@@ -7,24 +7,45 @@
 from libc.string cimport memset
 
 cimport fastbp.engine.losses as losses
-from fastbp.engine.activations cimport Activation, activate_columns, scale_by_slopes, slope
+from fastbp.engine.activations cimport (
+    Activation, activate, activate_columns, scale_by_slopes, slope,
+)
 from fastbp.engine.algebra cimport fold
 from fastbp.engine.simd cimport (
     FROM_BIAS, FROM_C, FROM_ZERO, LANES, LINE_REALS, LINE_VECS, Product, mul_add, multiply,
-    multiply_pairs, real, round_up, splat, transpose, vec,
+    multiply_pairs, prefetch, real, round_up, splat, transpose, vec,
 )
 from fastbp.engine.task cimport Data, Layer, Task, block_at, count_blocks
 from fastbp.engine.workspace cimport Workspace, inputs_of
+
+cdef enum:
+    CACHED_LINES = 16384  # data up to this size is still in cache from the last evaluation
+    MOST_LINES_AHEAD = 2048  # more would push out what is in use
 
 cdef struct Block:
     const vec* data
     Py_ssize_t rows
     Py_ssize_t vecs  # that hold the rows, in whole lines
+    Py_ssize_t lines_ahead  # of the next block, to fetch meanwhile
 
 
 cdef inline Block open_block(const Task* task, const Data* data, Py_ssize_t index) noexcept nogil:
     cdef Py_ssize_t rows = min(task.block_rows, data.rows - index * task.block_rows)
-    return Block(block_at(task, data, index), rows, round_up(rows, LINE_REALS) // LANES)
+    cdef const vec* start = block_at(task, data, index)
+    cdef Py_ssize_t lines = (block_at(task, data, index + 1) - start) // LINE_VECS
+    cdef bint fetch = (lines <= MOST_LINES_AHEAD and (index + 1) * task.block_rows < data.rows
+                       and lines * data.rows > CACHED_LINES * task.block_rows)
+    return Block(start, rows, round_up(rows, LINE_REALS) // LANES, lines if fetch else 0)
+
+
+cdef inline void _activate_and_fetch(Layer layer, vec* values, Block block) noexcept nogil:
+    """Activations leave the memory idle, so the next block comes in a little with each unit."""
+    cdef Py_ssize_t unit, line, share = (block.lines_ahead + layer.units - 1) // layer.units
+    cdef const vec* ahead = block.data + block.lines_ahead * LINE_VECS
+    for unit in range(layer.units):
+        for line in range(unit * share, min((unit + 1) * share, block.lines_ahead)):
+            prefetch(ahead + line * LINE_VECS)
+        activate(layer.activation, values + unit * block.vecs, block.vecs)
 
 
 cdef inline losses.Outputs forward(const Task* task, Workspace* work, const real* weights,
@@ -42,7 +63,9 @@ cdef inline losses.Outputs forward(const Task* task, Workspace* work, const real
             c=<real*>work.outputs[level], c_row=task.block_rows,
             start=FROM_BIAS if layer.columns > layer.inputs else FROM_ZERO)
         multiply(&product)
-        if level < last:
+        if level < last and level == 0 and block.lines_ahead:
+            _activate_and_fetch(layer, work.outputs[0], block)
+        elif level < last:
             activate_columns(layer.activation, work.outputs[level], layer.units, task.span,
                              block.vecs)
     return losses.outputs_of(task, block.data, work.outputs[last], block.vecs)
