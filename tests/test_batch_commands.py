@@ -83,6 +83,12 @@ def test_compare_runs_all_rules(command):
     assert pd.read_csv("out.csv")["rule"].tolist() == list(fb.rules.RULES)
 
 
+def test_all_rules_leaves_out_those_that_cannot_train_the_problem(command, capsys):
+    assert main(["compare", "curve.csv", "--target=side", "--rules=all", "-n2", "-oout.csv"]) == 0
+    assert "nbp is left out" in capsys.readouterr().err
+    assert set(fb.rules.RULES) - set(pd.read_csv("out.csv")["rule"]) == {"nbp"}
+
+
 def test_reproduce_works_down_to_one_trial(command, tmp_path):
     assert "Table 5" in command("reproduce -n 1 -o tables.csv --plot figures.png")
     assert len(pd.read_csv("tables.csv")) == 18

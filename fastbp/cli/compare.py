@@ -5,11 +5,13 @@ Examples: `fastbp compare xor parity --rules bbp abb lbfgs -n 1000 --restarts`, 
 """
 
 import argparse
+import sys
 
 from fastbp import report
 from fastbp.cli import _batch_options
 from fastbp.comparison import DEFAULT_RULES, PLOTS, check_plot, compare
-from fastbp.rules import RULES
+from fastbp.problem import Problem
+from fastbp.rules import RULES, Rule, resolve_rule
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,12 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    texts = [
-        t for text in args.rules or DEFAULT_RULES for t in (RULES if text == "all" else [text])
-    ]
-    rules = [rule for text in texts for rule in _batch_options.parse_rules(text)]
     baseline = args.baseline and _batch_options.parse_rule(args.baseline)
     problems = _batch_options.load_problems(args.problems, args)
+    rules: list[Rule] = []
+    for text in args.rules or DEFAULT_RULES:
+        rules += _rules_for(problems) if text == "all" else _batch_options.parse_rules(text)
     plots = {kind: path for kind in PLOTS if (path := getattr(args, f"plot_{kind}"))}
     for kind, path in plots.items():
         check_plot(kind, problems, path)
@@ -57,3 +58,17 @@ def run(args: argparse.Namespace) -> None:
             result.plot(kind, path)
     finally:  # a file that cannot be written should not cost the result
         print(result)
+
+
+def _rules_for(problems: list[Problem]) -> list[Rule]:
+    """Every built-in rule that can train all the problems."""
+    rules = []
+    for rule in map(resolve_rule, RULES):
+        try:
+            for problem in problems:
+                rule.kernel_settings(problem)
+        except ValueError as reason:
+            print(f"fastbp: {rule.label} is left out: {reason}", file=sys.stderr)
+        else:
+            rules.append(rule)
+    return rules

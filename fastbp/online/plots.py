@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _POINTS = 1000  # a longer stream is drawn in this many stretches
 _SMOOTHED_POINTS = 200
+_POWER_RANGE_DB = 140  # digital silence lies far lower, and would flatten the rest
 
 
 def plot_curve(mse: Floats, label: str, axes: Axes | None) -> Axes:
@@ -36,6 +37,10 @@ def plot_filtering(title: str, d: Floats, e: Floats, rate: int | None) -> Figure
         waves.plot(times, np.column_stack([lows, highs]).ravel(), label=label, linewidth=0.7)
         with np.errstate(over="ignore"):
             _plot_power(powers, values**2, _SMOOTHED_POINTS, rate or 1, label)
+    bottom, top = powers.get_ylim()
+    if top - bottom > _POWER_RANGE_DB:
+        peak = powers.dataLim.ymax
+        powers.set_ylim(peak - _POWER_RANGE_DB + 5, peak + 5)
     for axes, unit in ((waves, "value"), (powers, "mean square (dB)")):
         axes.set(xlabel="seconds" if rate else "sample", ylabel=unit)
         axes.grid(alpha=0.3)
