@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 
 import fastbp as fb
-from bench.harness import Figure, at_most
+from bench.harness import Figure, at_most, hold_to_one_core
 from bench.workloads import fixed_epochs, paper_batches, time_epochs
 
 RULES = ("abb", "rprop", "adam")
 
 
 def measure(quick: bool) -> Iterator[Figure]:
+    hold_to_one_core()
     for problem, n in paper_batches(quick):
         batch = partial(fb.run_trials, fixed_epochs(problem, 200), n=n, threads=1)
         seconds = time_epochs({rule: partial(batch, rule) for rule in ("bbp", *RULES)}, quick)

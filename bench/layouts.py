@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 import fastbp as fb
-from bench.harness import Figure, at_most
+from bench.harness import Figure, at_most, hold_to_one_core
 from bench.workloads import fixed_epochs, random_problem, time_epochs
 
 SHAPES = ((2, 2, 1), (4, 8, 1), (8, 16, 1), (8, 16, 4), (16, 16, 8), (16, 32, 8), (35, 30, 26))
@@ -16,6 +16,7 @@ WORK = 5e7  # weights × rows × epochs × trials in one timed batch
 
 
 def measure(quick: bool) -> Iterator[Figure]:
+    hold_to_one_core()
     for sizes in SHAPES[:: 3 if quick else 1]:
         for rows in ROWS[:: 2 if quick else 1]:
             problem = random_problem(sizes, rows)

@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 
 import fastbp as fb
-from bench.harness import Figure, at_least, time_interleaved
+from bench.harness import Figure, at_least, hold_to_one_core, time_interleaved
 from bench.workloads import paper_batches, random_problem, time_epochs
 
 DTYPES = ("float64", "float32")
 
 
 def measure(quick: bool) -> Iterator[Figure]:
+    hold_to_one_core()
     for problem, n in paper_batches(quick, scale=2):
         batch = {
             d: partial(fb.run_trials, problem.replace(dtype=d), n=n, threads=1) for d in DTYPES

@@ -6,11 +6,12 @@ from functools import partial
 import psutil
 
 import fastbp as fb
-from bench.harness import Figure, at_most, time_interleaved
+from bench.harness import Figure, at_most, hold_to_one_core, time_interleaved
 from bench.workloads import fixed_epochs, paper_batches, random_problem
 
 
 def measure(quick: bool) -> Iterator[Figure]:
+    hold_to_one_core()
     # First, while the process has little freed memory that a workspace could hide in.
     rows = 20_000 if quick else 200_000
     small, large = _workspace(rows), _workspace(10 * rows)
