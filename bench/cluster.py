@@ -1,4 +1,4 @@
-"""What Dask costs over threads on the same cores, on a batch of half a minute."""
+"""What Dask costs over threads on the same cores, on a batch of over half a minute."""
 
 import time
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ def measure(quick: bool) -> Iterator[Figure]:
         yield Figure.missing("Dask", f"not installed ({error})")
         return
     pilot_seconds, _ = _timed(PILOT_TRIALS)
-    n = int(PILOT_TRIALS * (2 if quick else 35) / pilot_seconds)
+    n = int(PILOT_TRIALS * (2 if quick else 45) / pilot_seconds)
     thread_seconds, expected = _timed(n)
     workers = {"n_workers": _backend.usable_cores(), "threads_per_worker": 1}
     with (
