@@ -40,6 +40,7 @@ class TunedBuild(build_ext):
             version = subprocess.check_output([*self.compiler.compiler_so, "--version"], text=True)
             for each in self.extensions:
                 each.extra_compile_args += TUNING["clang" if "clang" in version else "gcc"].split()
+        self.parallel = os.cpu_count()  # as an option, editable installs would ignore it
         super().build_extensions()
 
 
@@ -80,5 +81,5 @@ setup(
         },
     ),
     cmdclass={"build_ext": TunedBuild},
-    options={"build_ext": {"parallel": os.cpu_count()}, "bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )
