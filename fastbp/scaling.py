@@ -57,3 +57,17 @@ class Scaling:
     def apply(self, values: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):  # Problem refuses what overflowed
             return (values - self.centre) / self.divisor
+
+
+def in_user_units(
+    layers: list[tuple[Floats, Floats]], inputs: Scaling, outputs: Scaling | None
+) -> list[tuple[Floats, Floats]]:
+    """The result of `Network.unflatten`, with the scaling folded into its first and last layers."""
+    folded = list(layers)
+    matrix, biases = folded[0]
+    matrix = np.divide(matrix, inputs.scale, out=np.zeros_like(matrix), where=inputs.scale > 0)
+    folded[0] = matrix, biases - (matrix * inputs.centre).sum(axis=1)
+    if outputs is not None:
+        matrix, biases = folded[-1]
+        folded[-1] = matrix * outputs.scale[:, None], biases * outputs.scale + outputs.centre
+    return folded

@@ -25,6 +25,7 @@ from fastbp.columns import Columns, is_frame, is_series
 from fastbp.fitting import Fit, Settings, fit_examples
 from fastbp.model import Model
 from fastbp.rules import Rule
+from fastbp.scaling import in_user_units
 from fastbp.supervised import ClassWeight, Examples, Hidden
 from fastbp.targets import Targets
 
@@ -144,7 +145,10 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         network, history = problem.network, run.history
         total = len(problem.X) if problem.sample_weight is None else problem.sample_weight.sum()
         self.alpha_: float = fit.penalty
-        self.coefs_, self.intercepts_ = _in_user_units(run.model)
+        scalings = problem.preparation.inputs, problem.preparation.outputs
+        layers = in_user_units(network.unflatten(run.weights), *scalings)
+        self.coefs_ = [matrix.T for matrix, _ in layers]
+        self.intercepts_ = [biases for _, biases in layers]
         self.n_iter_ = run.epochs
         self.status_ = str(run.status)
         self.loss_ = float(run.error / total)
@@ -212,15 +216,3 @@ def _digest(examples: Examples) -> bytes:
     for array in (examples.X, examples.y, examples.weight):
         digest.update(np.ascontiguousarray(array).data)
     return digest.digest()
-
-
-def _in_user_units(model: Model) -> tuple[list[Floats], list[Floats]]:
-    """scikit-learn's `coefs_` and `intercepts_`, with the scaling folded into them."""
-    inputs, outputs = model.preparation.inputs, model.preparation.outputs
-    layers = model.network.unflatten(model.weights)
-    coefs, intercepts = [matrix.T for matrix, _ in layers], [biases for _, biases in layers]
-    coefs[0] = coefs[0] / inputs.divisor[:, None]
-    intercepts[0] = intercepts[0] - inputs.centre @ coefs[0]
-    coefs[-1] = coefs[-1] * outputs.scale
-    intercepts[-1] = intercepts[-1] * outputs.scale + outputs.centre
-    return coefs, intercepts

@@ -10,11 +10,12 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from fastbp import _checks
 from fastbp._checks import Floats
 from fastbp.network import Network
+from fastbp.scaling import Scaling, in_user_units
 
 Array: TypeAlias = NDArray[Any]
 State: TypeAlias = dict[str, Array]
@@ -71,16 +72,7 @@ def starting_weights(network: Network, seed: int, trial: int) -> Floats:
 
 def weights_in_user_units(state: State, network: Network) -> Floats:
     """The weights of a standardising learner, with its scaling folded in."""
-    pairs: list[tuple[ArrayLike, ArrayLike]] = []
-    for layer, (matrix, biases) in zip(
-        network.layers, network.unflatten(state["weights"][0]), strict=True
-    ):
-        if layer is network.layers[0]:
-            centre, spread = state["input_scaling"][0, :2]
-            matrix = np.divide(matrix, spread, out=np.zeros_like(matrix), where=spread > 0)
-            biases = biases - (matrix * centre).sum(axis=1)
-        if layer is network.layers[-1] and layer.activation == "linear":
-            centre, spread = state["target_scaling"][0, :2]
-            matrix, biases = matrix * spread[:, None], biases * spread + centre
-        pairs.append((matrix, biases))
-    return network.flatten(pairs)
+    inputs, targets = (Scaling(*state[f"{side}_scaling"][0, :2]) for side in ("input", "target"))
+    layers = network.unflatten(state["weights"][0])
+    outputs = targets if network.output == "linear" else None
+    return network.flatten(in_user_units(layers, inputs, outputs))
