@@ -36,7 +36,9 @@ def check_rows(
     if len(targets) != rows:
         raise ValueError(f"{prefix}X has {rows} rows but {prefix}y has {len(targets)}")
     _check_reachable(f"{prefix}y", targets, network.output)
-    weights = _row_weights(f"{prefix}sample_weight", weight, rows)
+    weights = row_weights(f"{prefix}sample_weight", weight, rows)
+    if not weights.any():
+        raise ValueError(f"{prefix}sample_weight is zero for every row")
     for name, values in {"X": inputs, "y": targets, "sample_weight": weights}.items():
         largest = max(values.max(), -values.min())
         if largest > limits.MAX_MAGNITUDE[dtype]:
@@ -70,7 +72,7 @@ def _check_reachable(name: str, targets: Floats, output: str) -> None:
         raise ValueError(f"each row of {name} must sum to 1 for a softmax output")
 
 
-def _row_weights(name: str, weight: ArrayLike | None, rows: int) -> Floats:
+def row_weights(name: str, weight: ArrayLike | None, rows: int) -> Floats:
     if weight is None:
         return np.ones(rows)
     array = _checks.real_array(name, weight)
@@ -78,6 +80,4 @@ def _row_weights(name: str, weight: ArrayLike | None, rows: int) -> Floats:
         raise ValueError(f"{name} must have shape ({rows},), not {array.shape}")
     if array.min() < 0:
         raise ValueError(f"{name}[{array.argmin()}] is negative")
-    if array.max() == 0:
-        raise ValueError(f"{name} is zero for every row")
     return array

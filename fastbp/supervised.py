@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastbp._checks import Floats, real_array, real_number, seed_value
+from fastbp._rows import row_weights
 from fastbp.columns import Columns, listing
 from fastbp.model import Preparation
 from fastbp.network import Network
@@ -48,13 +49,7 @@ class Examples:
             raise ValueError(f"X has {len(X)} rows, but y has {len(y)}")
         if X.size == 0:
             raise ValueError(f"X needs at least one row and one column; its shape is {X.shape}")
-        weight = np.ones(len(X))
-        if sample_weight is not None:
-            weight = real_array("sample_weight", sample_weight)
-            if weight.shape != (len(X),):
-                raise ValueError(f"sample_weight has shape {weight.shape}, not {(len(X),)}")
-            if weight.min() < 0:
-                raise ValueError(f"sample_weight is negative in row {weight.argmin()}")
+        weight = row_weights("sample_weight", sample_weight, len(X))
         if class_weight is not None:
             weight = weight * _class_factors(targets, y, weight, class_weight)
         if weight.max() > _MAX_ROW_WEIGHT:
