@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -133,8 +133,10 @@ class Model:
         """The members' standard deviation, for each predicted value or probability."""
         if self.weights.size == self.network.n_weights:
             raise ValueError("a spread needs several members: fit with starts=5, for example")
-        mean = self.outputs(X)
-        members = self.members
+        X = self.preparation.columns.encode(X)  # once, not for each member
+        on_numbers = replace(self.preparation, columns=Columns(self.network.n_inputs))
+        model = Model(self.network, self.weights, self.dtype, on_numbers)
+        mean, members = model.outputs(X), model.members
         spread = np.zeros_like(mean)
         for member in members:
             spread = np.hypot(spread, member.outputs(X) - mean)
@@ -161,15 +163,10 @@ class Model:
 
     def save(self, path: FilePath) -> None:
         """Write the model to exactly `path`, atomically and without pickle."""
-        network, preparation = self.network, self.preparation
+        preparation = self.preparation
         columns, targets = preparation.columns, preparation.targets
         header = {
-            "network": {
-                "sizes": network.sizes,
-                "hidden": network.hidden,
-                "output": network.output,
-                "bias": network.bias,
-            },
+            "network": asdict(self.network),
             "dtype": self.dtype,
             "columns": {
                 "count": columns.count,

@@ -40,7 +40,7 @@ def new_panels(
     columns, rows = min(len(titles), 2), math.ceil(len(titles) / 2)
     figure = pyplot.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     return figure, [
-        figure.add_subplot(rows, columns, index + 1, title=_plain(title))
+        figure.add_subplot(rows, columns, index + 1, title=plain_text(title))
         for index, title in enumerate(titles)
     ]
 
@@ -113,8 +113,9 @@ def _finish(axes: Axes, labels: Sequence[str]) -> None:
     axes.grid(alpha=0.3)
     legend = axes.legend(axes.lines, ["line"] * len(labels), fontsize="small")
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(_plain(label))  # set afterwards, or a leading underscore would hide it
+        text.set_text(plain_text(label))  # set afterwards, or a leading underscore would hide it
 
 
-def _plain(text: str) -> str:
+def plain_text(text: str) -> str:
+    """Keep Matplotlib from reading a user's text as mathematics."""
     return text.replace("$", r"\$")

@@ -20,7 +20,7 @@ _POWER_RANGE_DB = 140  # digital silence lies far lower, and would flatten the r
 
 def plot_curve(mse: Floats, label: str, axes: Axes | None) -> Axes:
     axes = axes or plots.new_panels([""])[1][0]
-    _plot_power(axes, mse, _POINTS, 1, label.replace("$", r"\$"))
+    _plot_power(axes, mse, _POINTS, 1, plots.plain_text(label))
     axes.set(xlabel="sample", ylabel="mean squared error (dB)")
     axes.grid(True, alpha=0.3)
     axes.legend(fontsize="small")
