@@ -10,16 +10,12 @@ from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from random_problems import assert_same_trials
 
 import fastbp as fb
 from fastbp.cli import main
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses SIGKILL")
-
-
-def assert_same(trials, expected):
-    for name in ("status", "epochs", "error", "restarts"):
-        np.testing.assert_array_equal(getattr(trials, name), getattr(expected, name))
 
 
 class Watched(Executor):
@@ -61,7 +57,7 @@ def test_threads_processes_and_dask_agree(client, processes, name, n):
     for where in ({"threads": 2}, {"executor": processes}, {"executor": client.get_executor()}):
         result = fb.compare(name, rules, n, seed=3, **where)
         for rule in rules:
-            assert_same(result[rule], expected[rule])
+            assert_same_trials(result[rule], expected[rule])
 
 
 def test_a_custom_rule_travels_to_dask_workers(client):
@@ -72,7 +68,7 @@ def test_a_custom_rule_travels_to_dask_workers(client):
     problem = fb.problems.xor(max_epochs=100)
     trials = fb.run_trials(problem, Sign(), 200, executor=client.get_executor())
     assert trials.success.any()
-    assert_same(trials, fb.run_trials(problem, Sign(), 200))
+    assert_same_trials(trials, fb.run_trials(problem, Sign(), 200))
 
 
 def test_the_command_line_reaches_a_cluster(client, capsys):
@@ -105,7 +101,7 @@ def test_a_dask_worker_killed_mid_batch_changes_nothing(client):
     executor = Watched(client.get_executor(), kill_a_busy_worker)
     trials = fb.run_trials(problem, "bbp", 8000, executor=executor, threads=2)
     assert killed
-    assert_same(trials, fb.run_trials(problem, "bbp", 8000))
+    assert_same_trials(trials, fb.run_trials(problem, "bbp", 8000))
 
 
 KILLED_WHILE_SAVING = """
@@ -129,6 +125,8 @@ def test_a_killed_run_goes_on_from_its_checkpoint(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         for executor in (Watched(pool), Watched(pool)):
             options = {"executor": executor, "checkpoint": tmp_path}
-            assert_same(fb.run_trials(fb.problems.xor(), "bbp", 100_000, **options), expected)
+            assert_same_trials(
+                fb.run_trials(fb.problems.xor(), "bbp", 100_000, **options), expected
+            )
             trials_run.append(executor.trials)
     assert 0 == trials_run[1] < trials_run[0] < 100_000

@@ -56,6 +56,16 @@ def test_shapes_that_fill_no_vector_or_tile(target, sizes, rows, layout, dtype):
     assert_matches_reference(problem, count)
 
 
+@pytest.mark.parametrize("inputs", [1, 2, 3, 4])
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("output", ["linear", "logistic"])
+@pytest.mark.parametrize("hidden", ["tanh", "logistic"])
+def test_each_lane_kernel_for_one_output(target, hidden, output, bias, inputs):
+    assert_matches_reference(
+        random_problem([inputs, 3, 1], 9, hidden, output, bias, weighted=True, layout="lanes")
+    )
+
+
 @given(
     sizes=st.lists(st.integers(2, 40), min_size=2, max_size=5),
     rows=st.integers(1, 300),
