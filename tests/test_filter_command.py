@@ -116,3 +116,9 @@ def test_every_sample_format_has_full_scale_one(stored, dtype):
 def test_faults_are_one_clear_line(capsys, arguments, cause):
     assert main(["filter", *arguments.split()]) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_an_input_under_another_name_is_not_written_over(capsys):
+    Path("alias.wav").hardlink_to("mic.wav")
+    assert main(["filter", "mic.wav", "-o", "alias.wav"]) == 1
+    assert "is an input" in capsys.readouterr().err

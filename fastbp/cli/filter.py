@@ -91,10 +91,12 @@ def _check_destinations(args: argparse.Namespace) -> None:
     for path in filter(None, (args.output, args.error)):
         if output_suffix(path, (".csv", ".tsv", ".wav")) == ".wav" and not wav.is_wav(args.file):
             raise ValueError(f"a table has no sample rate for {path}; write .csv instead")
-    taken = {os.path.realpath(path) for path in (args.file, args.reference) if path}
+    inputs = list(filter(None, (args.file, args.reference)))
+    taken = set(map(os.path.realpath, inputs))
     for path in filter(None, (args.output, args.error, args.plot)):
         if os.path.realpath(path) in taken:
             raise ValueError(f"writing {path} would replace an input or another output")
+        _table_options.require_distinct(path, inputs)  # a disk may ignore letter case
         taken.add(os.path.realpath(path))
 
 
