@@ -1,4 +1,4 @@
-"""Builds the engine once for each target and precision. docs/architecture.md lists the switches."""
+"""Builds the engine once for each instruction set and precision; see docs/architecture.md."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from Cython import Tempita
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -14,10 +15,10 @@ MSVC = sys.platform == "win32"
 SCALAR = MSVC or os.environ.get("FASTBP_SCALAR") == "1"
 CHECKED = os.environ.get("FASTBP_CHECKED") == "1"
 
-TARGET_FLAGS = {"baseline": []}
+ISA_FLAGS = {"baseline": []}
 if sysconfig.get_platform().endswith("x86_64") and not SCALAR:
-    TARGET_FLAGS["avx2"] = ["-mavx2", "-mfma"]
-    TARGET_FLAGS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
+    ISA_FLAGS["avx2"] = ["-mavx2", "-mfma"]
+    ISA_FLAGS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
 
 # Contraction stays off so that the source alone decides what is rounded.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
@@ -27,11 +28,35 @@ if MSVC:
 TUNING = {
     "clang": "-mllvm -inlinehint-threshold=3000",
     "gcc": "-finline-limit=4000 --param large-function-growth=2000 --param inline-unit-growth=400 "
-    "--param large-stack-frame-growth=10000 -fschedule-insns -fsched-pressure",
+    "--param large-stack-frame-growth=10000 -fschedule-insns -fsched-pressure "
+    "-Wno-maybe-uninitialized",  # Cython returns an unset struct beside an exception
 }
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
 if CHECKED:
     FLAGS += ["-O1", "-g1", "-fno-wrapv", *SANITIZERS]
+
+ENGINE = Path("fastbp/engine")
+# Each file in these folders is a named part of the engine.
+PARTS = {
+    "activations": "activations",
+    "losses": "losses",
+    "batch_rules": "rules",
+    "online_rules": "online/rules",
+}
+
+
+def write_dispatchers():
+    """Fill in the templates that choose a part by its name."""
+    names = {
+        kind: sorted(path.stem for path in (ENGINE / folder).glob("[a-z]*.pxd"))
+        for kind, folder in PARTS.items()
+    }
+    for template in ENGINE.glob("*/*.in"):
+        text = f"# Written by setup.py from {template.name}.\n"
+        text += Tempita.sub(template.read_text("utf-8"), **names)
+        written = template.with_suffix("")
+        if not written.exists() or written.read_text("utf-8") != text:  # or all would be rebuilt
+            written.write_text(text, "utf-8")
 
 
 class TunedBuild(build_ext):
@@ -46,8 +71,8 @@ class TunedBuild(build_ext):
 
 def extension(name, flags=(), macros=()):
     return Extension(
-        f"fastbp.engine.targets.{name}",
-        [f"fastbp/engine/targets/{name}.pyx"],
+        f"fastbp.engine.builds.{name}",
+        [f"fastbp/engine/builds/{name}.pyx"],
         include_dirs=["csrc"],
         depends=sorted(map(str, Path("csrc").glob("*.h"))),
         define_macros=[("Py_LIMITED_API", "0x030B0000"), *((macro, "1") for macro in macros)],
@@ -59,27 +84,30 @@ def extension(name, flags=(), macros=()):
 
 def engines():
     chosen = os.environ.get("FASTBP_BUILD")
-    for target, flags in TARGET_FLAGS.items():
+    for isa, flags in ISA_FLAGS.items():
         for precision, macros in {"f64": [], "f32": ["FASTBP_FLOAT32"]}.items():
-            name = f"{target}_{precision}"
+            name = f"{isa}_{precision}"
             if not chosen or name in chosen.split(","):
                 yield extension(name, flags, macros + ["FASTBP_SCALAR"] * SCALAR)
 
 
-setup(
-    ext_modules=cythonize(
-        [extension("cpu"), *engines()],
-        build_dir="build/checked" if CHECKED else "build/cython",
-        compiler_directives={
-            "language_level": 3,
-            "auto_pickle": False,
-            "binding": False,
-            "boundscheck": CHECKED,
-            "cdivision": True,
-            "infer_types": False,
-            "wraparound": False,
-        },
-    ),
-    cmdclass={"build_ext": TunedBuild},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
-)
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    write_dispatchers()
+    setup(
+        ext_modules=cythonize(
+            [extension("cpu"), *engines()],
+            build_dir="build/checked" if CHECKED else "build/cython",
+            nthreads=os.cpu_count(),
+            compiler_directives={
+                "language_level": 3,
+                "auto_pickle": False,
+                "binding": False,
+                "boundscheck": CHECKED,
+                "cdivision": True,
+                "infer_types": False,
+                "wraparound": False,
+            },
+        ),
+        cmdclass={"build_ext": TunedBuild},
+        options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    )

@@ -14,8 +14,11 @@ from importlib import metadata
 import fastbp
 from bench.chart import draw_chart
 from bench.harness import Figure, run_section
-from fastbp import _backend
-from fastbp.report import Table, format_value, json_text, output_suffix, write_text
+from fastbp._threads import usable_cores
+from fastbp.engine import loader
+from fastbp.files.outputs import output_suffix, write_text
+from fastbp.reports.table import Table
+from fastbp.reports.text import format_value, json_text
 
 SECTIONS = (
     "batches",
@@ -103,8 +106,8 @@ def _setting(quick: bool) -> dict[str, object]:
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
     return {
         "fastbp": fastbp.__version__,
-        "target": _backend.target(),
-        "cores": _backend.usable_cores(),
+        "target": loader.isa(),
+        "cores": usable_cores(),
         "sizes": "quick" if quick else "full",
         "python": platform.python_version(),
     } | {peer: installed.get(peer, "not installed") for peer in PEERS}

@@ -1,8 +1,8 @@
-"""One chart of the speed-ups over peers, each beside its target."""
+"""One chart of the speed-ups over peers."""
 
 from bench.harness import Figure
-from fastbp.plots import new_panels, save_plot
-from fastbp.report import format_value
+from fastbp.reports.figures import new_panels, save_plot
+from fastbp.reports.text import format_value
 
 SECTIONS = ("batches", "evaluations", "streams", "tables")
 
@@ -19,7 +19,6 @@ def draw_chart(figures: dict[str, list[Figure]], path: str) -> None:
         low, high = figure.spread or (figure.value, figure.value)
         axes.barh(row, figure.value - 1, left=1, color=f"C{SECTIONS.index(section)}", label=section)
         axes.plot([low, high], [row, row], color="black", linewidth=1, label="range of repeats")
-        axes.plot(figure.target.low, row, "D", color="black", markerfacecolor="w", label="target")
     axes.set_yticks(range(len(bars)), [f.name.removesuffix(", speed-up") for _, f in bars])
     results = [f"{format_value(round(f.value, 1))}× {f.note}" for _, f in bars]
     axes.secondary_yaxis("right").set_yticks(range(len(bars)), results)

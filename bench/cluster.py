@@ -7,7 +7,7 @@ import numpy as np
 
 import fastbp as fb
 from bench.harness import Figure, at_most
-from fastbp import _backend
+from fastbp._threads import usable_cores
 
 PILOT_TRIALS = 20_000
 
@@ -21,7 +21,7 @@ def measure(quick: bool) -> Iterator[Figure]:
     pilot_seconds, _ = _timed(PILOT_TRIALS)
     n = int(PILOT_TRIALS * (2 if quick else 45) / pilot_seconds)
     thread_seconds, expected = _timed(n)
-    workers = {"n_workers": _backend.usable_cores(), "threads_per_worker": 1}
+    workers = {"n_workers": usable_cores(), "threads_per_worker": 1}
     with (
         LocalCluster(**workers, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster) as client,
@@ -32,7 +32,7 @@ def measure(quick: bool) -> Iterator[Figure]:
     runs = {"threads": (thread_seconds, expected), "Dask": (dask_seconds, trials)}
     for name, (seconds, batch) in runs.items():
         # Unlike the time, this share does not move with the machine's speed.
-        note = f"{batch.seconds / seconds / _backend.usable_cores():.0%} of the cores in the engine"
+        note = f"{batch.seconds / seconds / usable_cores():.0%} of the cores in the engine"
         yield Figure(f"{n:,} sincos trials, {name}", seconds, "s", note=note)
     overhead = 100 * (dask_seconds / thread_seconds - 1)
     yield Figure("Dask's overhead", overhead, "%", target=at_most(15), note="one run of each")

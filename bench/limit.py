@@ -9,7 +9,7 @@ import numpy as np
 import fastbp as fb
 from bench.harness import Figure, at_least, hold_to_one_core, time_interleaved
 from bench.workloads import random_problem
-from fastbp import _backend
+from fastbp.engine import loader
 
 SPINS = 200_000
 VALUES, PASSES = 1024, 500  # few enough values to stay in the first-level cache
@@ -17,7 +17,7 @@ VALUES, PASSES = 1024, 500  # few enough values to stay in the first-level cache
 
 def measure(quick: bool) -> Iterator[Figure]:
     hold_to_one_core()
-    engine = _backend.engine("float64")
+    engine = loader.engine("float64")
     values = np.linspace(-3, 3, VALUES)
     contenders = {"fma": partial(engine.spin_fma, SPINS)}
     for kind in ("tanh", "logistic"):

@@ -18,7 +18,8 @@ from bench.harness import Figure, at_most
 from bench.workloads import fixed_epochs, random_problem
 
 IMPORT = (
-    "import numpy, time; t = time.perf_counter(); import fastbp; print(time.perf_counter() - t)"
+    "import numpy, time; t = time.perf_counter(); import fastbp; fastbp.train; "
+    "print(time.perf_counter() - t)"
 )
 
 

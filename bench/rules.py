@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import fastbp as fb
 from bench.harness import Figure, at_least, at_most
-from fastbp.report import Table
+from fastbp.reports.table import Table
 from fastbp.rules import RULES
 
 TRIALS = {"xor": 4000, "parity": 4000, "font": 100, "sincos": 1000}

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import fastbp as fb
 from bench.harness import Figure, at_least, at_most, hold_to_one_core, speed_up, time_interleaved
-from fastbp.online.state import starting_weights
+from fastbp.model.initial import online_weights
 
 MU, EPS = 0.5, 1e-3
 PLAIN = fb.NBP.plain(MU, EPS)
@@ -79,7 +79,7 @@ def _network(samples, loop, quick):
     name, network = "guarded 10-16-1", fb.Network([10, 16, 1])
     _, rows, d = _plant(10, samples)
     X, d = rows.copy(), np.sin(d)
-    hidden, output = map(np.column_stack, network.unflatten(starting_weights(network, 0, 0)))
+    hidden, output = map(np.column_stack, network.unflatten(online_weights(network, 0, 0)))
     contenders = {
         "fastbp": lambda: fb.OnlineLearner(network).process(X, d),
         "Numba": lambda: loop(X, d, hidden.T.copy(), output[0].copy()),

@@ -5,7 +5,7 @@ import pytest
 
 import fastbp as fb
 from bench.workloads import BATCH_SIZES, random_problem
-from fastbp import _backend
+from fastbp.engine import loader
 from fastbp.rules import RULES
 
 pytestmark = pytest.mark.benchmark(max_time=0.2, min_rounds=3)
@@ -21,7 +21,7 @@ each_dtype = pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_vector_maths(benchmark, name, reference, dtype):
     values = np.linspace(-5, 5, 4096, dtype=dtype)
     out = np.empty_like(values)
-    benchmark(_backend.engine(dtype).apply, name, values, out)
+    benchmark(loader.engine(dtype).apply, name, values, out)
     np.testing.assert_allclose(out, reference(values), rtol=1e-5)
 
 

@@ -6,11 +6,11 @@ from functools import partial
 import fastbp as fb
 from bench.harness import Figure, at_least, time_interleaved
 from bench.workloads import fixed_epochs, paper_batches, random_problem
-from fastbp import _backend
+from fastbp._threads import usable_cores
 
 
 def measure(quick: bool) -> Iterator[Figure]:
-    if _backend.usable_cores() < 2:
+    if usable_cores() < 2:
         yield Figure.missing("two threads over one", "this process may use only one core")
         return
     jobs = [

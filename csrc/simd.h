@@ -33,6 +33,8 @@ typedef int64_t real_truth;
 #if defined(__GNUC__)
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE static __attribute__((noinline, unused))
+/* The result type of a function into which all that it calls is inlined. */
+#define FLATTENED __attribute__((flatten)) void
 #ifdef __clang__
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
@@ -41,6 +43,7 @@ typedef int64_t real_truth;
 #else
 #define INLINE static inline
 #define NOINLINE static
+#define FLATTENED void
 #define UNROLL
 #endif
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
-from fastbp import _backend, _checks, limits
+from fastbp import _checks, limits
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -19,17 +19,27 @@ _worker = threading.local()
 
 
 class Abandoned(BaseException):
-    """Ends a worker's task once nobody waits for it."""
+    """Ends a worker's job once nobody waits for it."""
+
+
+def usable_cores() -> int:
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def check_threads(threads: int | None) -> None:
+    if threads is not None:
+        _checks.whole_number("threads", threads, 1, limits.MAX_THREADS)
 
 
 def thread_count(threads: int | None) -> int:
-    if threads is None:
-        return _backend.usable_cores()
-    return _checks.whole_number("threads", threads, 1, limits.MAX_THREADS)
+    check_threads(threads)
+    return usable_cores() if threads is None else int(threads)
 
 
 def stop_if_abandoned() -> None:
-    """Long tasks call this often: signals reach the main thread alone."""
+    """Long jobs call this often: signals reach the main thread alone."""
     if any(event.is_set() for event in getattr(_worker, "events", ())):
         raise Abandoned
 

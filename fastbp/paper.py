@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastbp import plots
-from fastbp.comparison import settings_columns
+from fastbp.batch.trials import Trials, run_trials
+from fastbp.comparison.comparison import settings_columns
+from fastbp.comparison.plots import plot_rates
 from fastbp.problems import PROBLEMS
-from fastbp.report import Report, Row, Table
-from fastbp.rules import RBBP
-from fastbp.trials import Trials, run_trials
+from fastbp.reports.figures import new_panels, save_plot
+from fastbp.reports.table import Report, Row, Table
+from fastbp.rules.batch import RBBP
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -129,14 +130,14 @@ class Reproduction(Report):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """Figures 1 and 2: BBP's rate in a typical trial, the solved one of median length."""
-        figure, panels = plots.new_panels([f"Figure {k}: {TITLES[k]}" for k in (1, 2)])
+        figure, panels = new_panels([f"Figure {k}: {TITLES[k]}" for k in (1, 2)])
         batches = [trials for row, trials in self.batches.items() if row.rule == "bbp"]
         for axes, trials in zip(panels, batches[:2], strict=True):
             order = np.lexsort((trials.epochs, ~trials.success))
             trial = int(order[trials.success.sum() // 2])
-            plots.plot_rates(axes, {f"bbp, trial {trial}": trials.replay(trial)})
+            plot_rates(axes, {f"bbp, trial {trial}": trials.replay(trial)})
         if path is not None:
-            plots.save_plot(figure, path)
+            save_plot(figure, path)
         return figure
 
 

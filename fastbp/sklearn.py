@@ -19,34 +19,38 @@ try:
 except ImportError as error:
     raise ImportError("the estimators need scikit-learn: pip install scikit-learn") from error
 
-from fastbp import _backend, _checks, limits
+from fastbp import _checks, limits
 from fastbp._checks import Floats
-from fastbp.columns import Columns, is_frame, is_series
-from fastbp.fitting import Fit, Settings, fit_examples
-from fastbp.model import Model
+from fastbp._threads import usable_cores
+from fastbp.fitting.fit import Fit, FitOptions, fit_examples
+from fastbp.model.columns import Columns, is_frame, is_series
+from fastbp.model.examples import ClassWeight, Examples, Hidden
+from fastbp.model.model import Model
+from fastbp.model.scaling import in_user_units
+from fastbp.model.targets import Targets
 from fastbp.rules import Rule
-from fastbp.scaling import in_user_units
-from fastbp.supervised import ClassWeight, Examples, Hidden
-from fastbp.targets import Targets
+
+# A fit that may go on, or in a pickle its bookmark.
+_Paused = Fit | tuple[Model, float, int]
 
 
 @dataclass(eq=False, repr=False)
 class _MLP(BaseEstimator):  # type: ignore[misc]
-    hidden_layer_sizes: Hidden = Settings.hidden
-    activation: str = Settings.activation
+    hidden_layer_sizes: Hidden = FitOptions.hidden
+    activation: str = FitOptions.activation
     _: KW_ONLY
-    solver: Rule | str = Settings.rule
+    solver: Rule | str = FitOptions.rule
     alpha: float | None = None
-    max_iter: int = Settings.max_epochs
-    tol: float = Settings.tolerance
-    n_iter_no_change: int = Settings.patience
+    max_iter: int = FitOptions.max_epochs
+    tol: float = FitOptions.tolerance
+    n_iter_no_change: int = FitOptions.patience
     early_stopping: bool = False
     validation_fraction: float = 0.1
     warm_start: bool = False
     random_state: Any = None
     n_starts: int = 1
     average: bool = True
-    dtype: str = Settings.dtype
+    dtype: str = FitOptions.dtype
     n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -54,7 +58,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         warm = _checks.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
         if not warm:
             self.__dict__.pop("model_", None)  # a fit that fails must not leave the last one behind
-        settings = self._settings(warm)
+        options = self._options(warm)
         if not is_frame(X):
             X, checked = validate_data(self, X, y, not warm, multi_output=True, accept_sparse="csr")
             y = y if is_frame(y) or is_series(y) else checked  # keeps the targets' names
@@ -68,22 +72,34 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         class_weight = getattr(self, "class_weight", None)
         examples = Examples.of(columns, targets, X, y, sample_weight, class_weight)
 
-        task = (_digest(examples), replace(settings, max_epochs=0)) if self.warm_start else None
+        key = (_digest(examples), vars(replace(options, max_epochs=0))) if self.warm_start else None
         if not warm:
-            fit = fit_examples(examples, settings)
-        elif self._paused is not None and self._paused[0] == task:
-            fit = self._paused[1].resume(settings.max_epochs)
+            fit = fit_examples(examples, options)
+        elif self._paused is not None and self._paused[0] == key:
+            fit = _resume(self._paused[1], examples, options)
         else:
             penalty = self.alpha_ if self.alpha is None else self.alpha
-            fit = fit_examples(examples, replace(settings, penalty=penalty), self.model_)
+            fit = fit_examples(examples, replace(options, penalty=penalty), self.model_)
         # The runs hold the training data, so they are kept only where they may be resumed.
-        self._paused: tuple[object, Fit] | None = (task, fit) if self.warm_start else None
+        self._paused: tuple[object, _Paused] | None = (key, fit) if self.warm_start else None
         self._describe(fit)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         X = self._checked_inputs(X)
         return self.model_.predict(X)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if (paused := state.get("_paused")) and isinstance(paused[1], Fit):
+            state["_paused"] = paused[0], paused[1].bookmark()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (paused := state.get("_paused")) and isinstance(paused[1], Fit):  # of release 0.1.0
+            (digest, options), fit = paused
+            state["_paused"] = (digest, vars(options)), fit.bookmark()
+        super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -105,7 +121,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             return X  # the model matches columns by name
         return validate_data(self, X, reset=False, accept_sparse="csr")
 
-    def _settings(self, warm: bool) -> Settings:
+    def _options(self, warm: bool) -> FitOptions:
         if self.solver == "sgd":
             raise ValueError(
                 "solver 'sgd' takes minibatches, and fastbp trains on all rows at once: "
@@ -120,11 +136,11 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         self._seed: int = seed
         threads = self.n_jobs
         if isinstance(threads, numbers.Integral) and threads < 0:
-            threads = max(_backend.usable_cores() + 1 + threads, 1)
+            threads = max(usable_cores() + 1 + threads, 1)
         early_stopping = _checks.flag("early_stopping", self.early_stopping)
         alpha = self.alpha
         epochs = partial(_checks.whole_number, low=1, high=limits.MAX_EPOCHS)
-        return Settings(
+        return FitOptions(
             hidden=tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()),
             activation="linear" if self.activation == "identity" else self.activation,
             rule=self.solver,
@@ -211,8 +227,17 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
         return Targets.labelled(y)
 
 
+def _resume(paused: _Paused, examples: Examples, options: FitOptions) -> Fit:
+    if isinstance(paused, Fit):
+        return paused.resume(options.max_epochs)
+    earlier, penalty, epochs = paused
+    return fit_examples(
+        examples, replace(options, max_epochs=epochs + options.max_epochs), earlier, penalty
+    )
+
+
 def _digest(examples: Examples) -> bytes:
     digest = hashlib.sha256()
-    for array in (examples.X, examples.y, examples.weight):
+    for array in examples.rows:
         digest.update(np.ascontiguousarray(array).data)
     return digest.digest()

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from fastbp import _backend
+from fastbp.engine import loader
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=100)
 # For .ci/thorough, which picks them with --hypothesis-profile.
@@ -10,7 +10,7 @@ for examples in (10_000, 100_000):
 settings.load_profile("quick")
 
 
-@pytest.fixture(params=_backend.available_targets())
+@pytest.fixture(params=loader.available_isas())
 def target(request, monkeypatch):
     """Run the test on each target that this CPU supports."""
     monkeypatch.setenv("FASTBP_TARGET", request.param)

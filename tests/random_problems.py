@@ -7,6 +7,7 @@ OBJECTIVES = [
     ("tanh", "squared"),
     ("logistic", "squared"),
     ("relu", "squared"),
+    ("silu", "squared"),
     ("logistic", "cross-entropy"),
     ("softmax", "cross-entropy"),
 ]

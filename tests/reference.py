@@ -11,6 +11,7 @@ FUNCTIONS = {
     "tanh": np.tanh,
     "logistic": expit,
     "relu": lambda net: np.maximum(net, 0),
+    "silu": lambda net: net * expit(net),
     "softmax": lambda net: softmax(net, axis=1),
 }
 SLOPES = {
@@ -18,6 +19,7 @@ SLOPES = {
     "tanh": lambda net: np.cosh(np.clip(net, -300, 300)) ** -2,
     "logistic": lambda net: expit(net) * expit(-net),
     "relu": lambda net: 1.0 * (net > 0),
+    "silu": lambda net: expit(net) * (1 + net * expit(-net)),
 }
 
 

@@ -1,27 +1,60 @@
-"""The manual's examples run, page by page, and its links lead somewhere."""
+"""The manual's examples print what it says, its commands parse, and its links lead somewhere.
+
+In an example, a comment "# → ..." gives what the line prints. Its numbers must hold to their last
+digit, give or take one, and its words must appear.
+"""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from fastbp.cli import build_parser
+
 ROOT = Path(__file__).parent.parent
+NUMBER = r"(?<![\w.])-?\d+(?:\.\d*)?(?:e[-+]?\d+)?"
+MARK = "<<checked>>"
 pages = pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
 )
 
 
+def blocks(page, language):
+    pattern = rf"^```{language}\n(.*?)^```"
+    return "\n".join(re.findall(pattern, page.read_text("utf-8"), re.DOTALL | re.MULTILINE))
+
+
+def assert_as_stated(printed, stated):
+    assert set(re.findall(r"[a-z]{2,}", stated)) <= set(re.findall(r"[a-z]{2,}", printed))
+    for found, claim in zip(re.findall(NUMBER, printed), re.findall(NUMBER, stated), strict=True):
+        last_digit = 10.0 ** -len(claim.partition(".")[2])
+        assert float(found) == pytest.approx(float(claim), abs=last_digit), (printed, stated)
+
+
 @pages
-def test_examples_run(page, tmp_path):
-    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    if not blocks:
+def test_examples_print_what_the_page_says(page, tmp_path):
+    code = blocks(page, "python")
+    if not code:
         pytest.skip("no examples")
+    claims = re.findall(r"# → (.*)", code)
+    assert claims, "nothing on this page would show a wrong result"
     script = tmp_path / "examples.py"
-    script.write_text("\n".join(blocks), "utf-8")
-    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    marked = re.sub(r"print\((.*)\)  # → .*", rf'print("{MARK}", \1, "{MARK}")', code)
+    script.write_text(marked, "utf-8")
+    command = [sys.executable, "-X", "utf8", script]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
+    assert (done.returncode, done.stderr) == (0, "")
+    for printed, stated in zip(done.stdout.split(MARK)[1::2], claims, strict=True):
+        assert_as_stated(printed, stated)
+
+
+@pages
+def test_commands_parse(page):
+    for line in re.findall(r"(?:^|&& )fastbp (.*)", blocks(page, "sh"), re.MULTILINE):
+        assert callable(build_parser().parse_args(shlex.split(line, comments=True)).run)
 
 
 @pages

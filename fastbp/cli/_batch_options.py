@@ -10,15 +10,15 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from fastbp import limits
+from fastbp.batch.problem import Problem
 from fastbp.cli import _table_options
-from fastbp.problem import Problem
+from fastbp.files.outputs import output_suffix
+from fastbp.model.targets import TASKS, guess_task
 from fastbp.problems import PROBLEMS
-from fastbp.report import output_suffix
 from fastbp.rules import Rule, resolve_rule
-from fastbp.targets import TASKS, guess_task
 
 PROBLEM_HELP = f"{', '.join(PROBLEMS)}, or a table's file with --target"
-MAX_RULES = 1000
 
 _FOR_ANY_PROBLEM = ("goal", "max_epochs", "penalty", "init", "dtype")
 _FOR_TABLES = ("hidden", "activation", "goal_rmse")
@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     table = parser.add_argument_group("problem from a table")
     table.add_argument("--hidden", type=int, nargs="*", metavar="UNITS", help="(default: 16)")
-    table.add_argument("--activation", help="tanh (default), logistic, relu or linear")
+    table.add_argument("--activation", help="tanh (default), logistic, relu, silu or linear")
     table.add_argument("--goal-rmse", type=float, metavar="RMSE", help="in the targets' units")
     table.add_argument("--task", choices=TASKS, help="(default: by the targets)")
     _table_options.add_training_arguments(parser, required=False)
@@ -89,6 +89,8 @@ def _load_problem(name: str, args: argparse.Namespace) -> Problem:
         raise ValueError(f"name the column of {name} to predict, with --target")
     X, y = _table_options.read_training(name, args)
     task = args.task or ("regression" if args.goal_rmse is not None else guess_task(y))
+    if task != "regression" and args.goal_rmse is not None:
+        raise ValueError("--goal-rmse is for regression")
     build = Problem.regression if task == "regression" else Problem.classification
     options = _given(args, *_FOR_ANY_PROBLEM, *_FOR_TABLES)
     return build(X, y, name=os.path.basename(name), **options)
@@ -114,9 +116,9 @@ def parse_rules(text: str) -> list[Rule]:
         except ValueError:
             raise ValueError(f"in {text!r}, write {setting}=NUMBER[,NUMBER...]") from None
         grid.setdefault(setting, []).extend(numbers)
-    combinations = list(itertools.islice(itertools.product(*grid.values()), MAX_RULES + 1))
-    if len(combinations) > MAX_RULES:
-        raise ValueError(f"{text!r} stands for more than {MAX_RULES} rules")
+    combinations = list(itertools.islice(itertools.product(*grid.values()), limits.MAX_RULES + 1))
+    if len(combinations) > limits.MAX_RULES:
+        raise ValueError(f"{text!r} stands for more than {limits.MAX_RULES} rules")
     try:
         return [type(rule)(**dict(zip(grid, values, strict=True))) for values in combinations]
     except TypeError as error:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from fastbp import tables
+from fastbp.files.table_reader import read_table, split_targets
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +52,7 @@ def read(
     path: str, args: argparse.Namespace, expect: Sequence[str] = (), categorical: Sequence[str] = ()
 ) -> pd.DataFrame:
     """Read a table under the options of `add_format_arguments`."""
-    return tables.read_table(
+    return read_table(
         path,
         separator="\t" if args.separator == r"\t" else args.separator,
         decimal=args.decimal,
@@ -66,6 +66,4 @@ def read(
 
 def read_training(path: str, args: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Read inputs and targets under the options of `add_training_arguments`."""
-    return tables.split_targets(
-        read(path, args, args.target, args.categorical), args.target, args.ignore
-    )
+    return split_targets(read(path, args, args.target, args.categorical), args.target, args.ignore)

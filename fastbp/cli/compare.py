@@ -7,10 +7,10 @@ Examples: `fastbp compare xor parity --rules bbp abb lbfgs -n 1000 --restarts`, 
 import argparse
 import sys
 
-from fastbp import report
+from fastbp.batch.problem import Problem
 from fastbp.cli import _batch_options
-from fastbp.comparison import DEFAULT_RULES, PLOTS, check_plot, compare
-from fastbp.problem import Problem
+from fastbp.comparison.comparison import DEFAULT_RULES, PLOTS, check_plot, compare
+from fastbp.reports.table import REPORT_SUFFIXES
 from fastbp.rules import RULES, Rule, resolve_rule
 
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--baseline", metavar="RULE", help="test against this one, not all pairs")
     parser.add_argument("--confidence", type=float, default=0.95, help="(default: 0.95)")
-    _batch_options.add_output_argument(parser, report.SUFFIXES, "the comparison")
+    _batch_options.add_output_argument(parser, REPORT_SUFFIXES, "the comparison")
     parser.add_argument("--tests", metavar="FILE", help="write the paired tests alone")
     plots = parser.add_argument_group("plots (.png, .svg or .pdf)")
     plots.add_argument("--plot-solved", metavar="FILE", help="the share solved against epochs")
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
     for kind, path in plots.items():
         check_plot(kind, problems, path)
     outputs = [*args.output, args.tests] if args.tests else args.output
-    _batch_options.check_outputs(outputs, report.SUFFIXES, args.problems)
+    _batch_options.check_outputs(outputs, REPORT_SUFFIXES, args.problems)
 
     with _batch_options.batch_keywords(args) as keywords:
         result = compare(problems, rules, baseline=baseline, confidence=args.confidence, **keywords)

@@ -14,21 +14,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastbp import columns, plots, tables
 from fastbp._checks import Floats
 from fastbp.cli import _table_options
-from fastbp.online import NBP, AdaptiveFilter, OnlineBP, gain_db, wav
+from fastbp.files import wav
+from fastbp.files.names import find_columns, listing
+from fastbp.files.outputs import output_suffix
+from fastbp.files.table_writer import write_csv
+from fastbp.model import columns
+from fastbp.online.adaptive_filter import AdaptiveFilter
+from fastbp.online.gain import gain_db
 from fastbp.online.plots import plot_filtering
-from fastbp.report import Table, output_suffix
+from fastbp.reports.figures import check_plot_path, save_plot
+from fastbp.reports.table import Table
+from fastbp.rules import ONLINE_RULES, VARIANTS, Rule
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RULES: dict[str, Callable[..., NBP | OnlineBP]] = {
-    "nbp": NBP,
-    "plain": NBP.plain,
-    "online-bp": OnlineBP,
-}
+_RULES: dict[str, Callable[..., Rule]] = {**ONLINE_RULES, **VARIANTS}
 
 
 class Signals(NamedTuple):
@@ -46,7 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--taps", type=int, default=32, metavar="N", help="samples seen at once (default: 32)")
     add("--delay", type=int, metavar="N", help="of the first tap (default: 1 to predict, else 0)")
     add("--hidden", type=int, nargs="+", default=[], metavar="N", help="tanh units in each layer")
-    add("--rule", choices=RULES, default="nbp", help="guarded NBP (default), bare, or a fixed rate")
+    add(
+        "--rule", choices=_RULES, default="nbp", help="guarded NBP (default), a fixed rate, or bare"
+    )
     add("--mu", "--rate", type=float, help="NBP's step, between 0 and 2, or online-bp's rate")
     add("--seed", type=int, default=0, help="of the starting weights (default: 0)")
     add("-o", "--output", metavar="FILE", help="write output and error: .csv, .tsv or stereo .wav")
@@ -60,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
     delay = int(predicting) if args.delay is None else args.delay
     if predicting and delay == 0:
         raise ValueError("to predict a signal from its past, --delay must be 1 or more")
-    rule = RULES[args.rule]() if args.mu is None else RULES[args.rule](args.mu)
+    rule = _RULES[args.rule]() if args.mu is None else _RULES[args.rule](args.mu)
     adaptive = AdaptiveFilter(args.taps, args.hidden, delay, rule, seed=args.seed)
     _check_destinations(args)
     d, reference, rate = _read_signals(args)
@@ -69,7 +74,7 @@ def run(args: argparse.Namespace) -> None:
     _write(args.output, {"output": y, "error": e}, rate)
     _write(args.error, {"error": e}, rate)
     if args.plot:
-        plots.save_plot(plot_filtering(os.path.basename(args.file), d, e, rate), args.plot)
+        save_plot(plot_filtering(os.path.basename(args.file), d, e, rate), args.plot)
     lag = delay if predicting else 1
     repeated = np.concatenate([np.zeros(lag), d])[: len(d)]
     half = len(d) // 2
@@ -87,7 +92,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _check_destinations(args: argparse.Namespace) -> None:
     if args.plot:
-        plots.check_plot_path(args.plot)
+        check_plot_path(args.plot)
     for path in filter(None, (args.output, args.error)):
         if output_suffix(path, (".csv", ".tsv", ".wav")) == ".wav" and not wav.is_wav(args.file):
             raise ValueError(f"a table has no sample rate for {path}; write .csv instead")
@@ -108,9 +113,7 @@ def _read_signals(args: argparse.Namespace) -> Signals:
     frame, rate = _read(args.file, args, args.column, column)
     reference = None if column is None else _pick(args.file, frame, column, "--reference")
     if reference is not None and args.column is None:
-        frame = frame.drop(
-            columns=frame.columns[columns.find_columns([column], list(frame.columns))]
-        )
+        frame = frame.drop(columns=frame.columns[find_columns([column], list(frame.columns))])
     return Signals(_pick(args.file, frame, args.column, "--column"), reference, rate)
 
 
@@ -152,11 +155,11 @@ def _pick(path: str, frame: pd.DataFrame, name: str | None, option: str) -> Floa
     names = list(frame.columns)
     try:
         if name is not None:
-            found = columns.find_columns([name], names)
+            found = find_columns([name], names)
         else:
             found = [j for j, (_, cells) in enumerate(frame.items()) if _has_numbers(cells)]
         if len(found) != 1 and len(names) != 1:
-            raise ValueError(f"choose a column with {option}: {columns.listing(names) or 'none'}")
+            raise ValueError(f"choose a column with {option}: {listing(names) or 'none'}")
         return columns.numbers(frame.iloc[:, found[0] if found else 0])
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
@@ -168,4 +171,4 @@ def _write(path: str | None, signals: dict[str, Floats], rate: int | None) -> No
     if path and rate and wav.is_wav(path):
         wav.write_wav(path, np.column_stack(list(signals.values())), rate)
     elif path:
-        tables.write_csv(pd.DataFrame(signals, copy=False), path)
+        write_csv(pd.DataFrame(signals, copy=False), path)

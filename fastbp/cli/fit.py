@@ -7,17 +7,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastbp import _checks
+from fastbp import _checks, limits
 from fastbp._checks import Floats
 from fastbp.cli import _table_options
-from fastbp.columns import Columns, listing
-from fastbp.fitting import Settings, fit_examples, held_out_outputs
-from fastbp.scaling import Scaling
-from fastbp.supervised import Examples
-from fastbp.targets import TASKS, Targets
+from fastbp.files.names import listing
+from fastbp.fitting.fit import FitOptions, fit_examples, held_out_outputs
+from fastbp.model.columns import Columns
+from fastbp.model.examples import Examples
+from fastbp.model.scaling import Scaling
+from fastbp.model.targets import TASKS, Targets
 
-MAX_FOLDS = 1000
-_SETTINGS = ("hidden", "activation", "rule", "penalty", "starts", "seed", "threads")
+_OPTIONS = ("hidden", "activation", "rule", "penalty", "starts", "seed", "threads")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     model = parser.add_argument_group("model")
     model.add_argument("--hidden", type=int, nargs="*", metavar="UNITS", help="(default: 32)")
-    model.add_argument("--activation", help="tanh (default), logistic, relu or linear")
+    model.add_argument("--activation", help="tanh (default), logistic, relu, silu or linear")
     model.add_argument("--rule", help="(default: lbfgs)")
     model.add_argument("--penalty", type=float, help="(default: by cross-validation)")
     model.add_argument("--starts", type=int, metavar="N", help="networks to average (default: 1)")
@@ -41,10 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    given = {name: getattr(args, name) for name in _SETTINGS}
-    settings = Settings(**{name: value for name, value in given.items() if value is not None})
+    given = {name: getattr(args, name) for name in _OPTIONS}
+    options = FitOptions(**{name: value for name, value in given.items() if value is not None})
     if args.folds:
-        _checks.whole_number("--folds", args.folds, 2, MAX_FOLDS)
+        _checks.whole_number("--folds", args.folds, 2, limits.MAX_FOLDS)
     _table_options.require_distinct(args.output, [args.table])
     X, y = _table_options.read_training(args.table, args)
     y_column = y.iloc[:, 0] if y.shape[1] == 1 else y
@@ -53,13 +53,13 @@ def run(args: argparse.Namespace) -> None:
     for line in _describe(examples, guessed=args.task is None):
         print(line, flush=True)
 
-    fit = fit_examples(examples, settings)
+    fit = fit_examples(examples, options)
     fit.model.save(args.output)
     network = fit.model.network
     print(f"Saved {args.output}: {network} {network.hidden}, penalty {fit.penalty:.3g}", flush=True)
     if (folds := min(args.folds, len(examples))) > 1:
         score = _regression_scores if targets.classes is None else _classification_scores
-        for line in score(examples, held_out_outputs(examples, settings, folds)):
+        for line in score(examples, held_out_outputs(examples, options, folds)):
             print(f"{folds}-fold cross-validated {line}")
 
 
@@ -78,8 +78,8 @@ def _describe(examples: Examples, guessed: bool) -> Iterator[str]:
 
 
 def _regression_scores(examples: Examples, outputs: Floats) -> Iterator[str]:
-    scaling = Scaling.standard(examples.y, examples.weight)
-    unexplained = np.square((outputs - examples.y) / scaling.divisor).mean(axis=0)
+    scaling = Scaling.standard(examples.rows.y, examples.rows.weight)
+    unexplained = np.square((outputs - examples.rows.y) / scaling.divisor).mean(axis=0)
     for name, share, scale in zip(
         examples.targets.names or (), unexplained, scaling.scale, strict=True
     ):
@@ -91,7 +91,7 @@ def _regression_scores(examples: Examples, outputs: Floats) -> Iterator[str]:
 
 def _classification_scores(examples: Examples, outputs: Floats) -> Iterator[str]:
     targets = examples.targets
-    true, found = (targets.class_indices(v).reshape(len(v), -1) for v in (examples.y, outputs))
+    true, found = (targets.class_indices(v).reshape(len(v), -1) for v in (examples.rows.y, outputs))
     for name, labels, right in zip(targets.names or (), true.T, (true == found).T, strict=True):
         counts = np.bincount(labels)
         recall = np.bincount(labels, right)[counts > 0] / counts[counts > 0]

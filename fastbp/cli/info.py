@@ -2,8 +2,9 @@
 
 import argparse
 
-from fastbp import _backend
+from fastbp._threads import usable_cores
 from fastbp._version import __version__
+from fastbp.engine import loader
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,8 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    lanes = _backend.engine().lanes_per_vector
+    lanes = loader.engine().lanes_per_vector
     print(f"fastbp     {__version__}")
-    print(f"target     {_backend.target()} ({lanes} float64 lanes, {_backend.arithmetic()})")
-    print(f"available  {', '.join(_backend.available_targets())}")
-    print(f"cores      {_backend.usable_cores()}")
+    print(f"target     {loader.isa()} ({lanes} float64 lanes, {loader.arithmetic()})")
+    print(f"available  {', '.join(loader.available_isas())}")
+    print(f"cores      {usable_cores()}")

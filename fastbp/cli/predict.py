@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 
 from fastbp.cli import _table_options
-from fastbp.columns import find_columns
-from fastbp.model import Model, load
-from fastbp.tables import write_csv
+from fastbp.files.names import find_columns
+from fastbp.files.table_writer import write_csv
+from fastbp.model.model import Model, load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

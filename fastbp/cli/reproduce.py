@@ -2,22 +2,25 @@
 
 import argparse
 
-from fastbp import paper, plots, report
+from fastbp import paper
 from fastbp.cli import _batch_options
+from fastbp.files.outputs import output_suffix
+from fastbp.reports.figures import check_plot_path
+from fastbp.reports.table import REPORT_SUFFIXES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     defaults = ", ".join(f"{name} {n}" for name, n in paper.DEFAULT_TRIALS.items())
     _batch_options.add_trial_arguments(parser, defaults)
-    _batch_options.add_output_argument(parser, report.SUFFIXES, "the tables")
+    _batch_options.add_output_argument(parser, REPORT_SUFFIXES, "the tables")
     parser.add_argument("--plot", metavar="FILE", help="draw Figures 1 and 2 (.png, .svg, .pdf)")
 
 
 def run(args: argparse.Namespace) -> None:
     for path in args.output:
-        report.output_suffix(path)
+        output_suffix(path, REPORT_SUFFIXES)
     if args.plot:
-        plots.check_plot_path(args.plot)
+        check_plot_path(args.plot)
     result = paper.reproduce(args.n, seed=args.seed, threads=args.threads, progress=True)
     for path in args.output:
         result.save(path)

@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastbp import report, tables
+from fastbp.batch.training import Run
+from fastbp.batch.trials import Trials, run_trials
 from fastbp.cli import _batch_options
-from fastbp.model import Model
+from fastbp.files.outputs import output_suffix, write_text
+from fastbp.files.table_writer import write_csv
+from fastbp.model.model import Model
+from fastbp.reports.table import Row
+from fastbp.reports.text import json_text
 from fastbp.rules import RULES
-from fastbp.training import Run
-from fastbp.trials import Trials, run_trials
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,24 +51,24 @@ def run(args: argparse.Namespace) -> None:
 
     try:
         for path in args.output:
-            if report.output_suffix(path) == ".csv":
-                tables.write_csv(_frame(trials), path)
+            if output_suffix(path, SUFFIXES) == ".csv":
+                write_csv(_frame(trials), path)
             else:
-                report.write_text(path, _json(trials, best))
+                write_text(path, _json(trials, best))
     finally:  # a file that cannot be written should not cost the result
         _print(trials, best, args.format)
 
 
-def _print(trials: Trials, best: report.Row, form: str | None) -> None:
+def _print(trials: Trials, best: Row, form: str | None) -> None:
     if form == "csv":
-        tables.write_csv(_frame(trials))
+        write_csv(_frame(trials))
     elif form == "json":
         print(_json(trials, best))
     else:
         print(trials, *([_sentence(best)] if best else []), sep="\n")
 
 
-def _score(run: Run) -> report.Row:
+def _score(run: Run) -> Row:
     """How well the run fits the table that it was trained on. Scaling changes neither measure."""
     problem, targets = run.problem, run.problem.preparation.targets
     outputs = Model(problem.network, run.weights, problem.dtype).outputs(problem.X)
@@ -79,7 +82,7 @@ def _score(run: Run) -> report.Row:
     return {"trial": run.trial, "measure": measure, "score": scores.mean(), "targets": by_target}
 
 
-def _sentence(best: report.Row) -> str:
+def _sentence(best: Row) -> str:
     task = "Regression" if best["measure"] == "R²" else "Classification"
     each = ", ".join(f"{name} {score:.4f}" for name, score in best["targets"].items())
     return (
@@ -95,8 +98,8 @@ def _frame(trials: Trials) -> pd.DataFrame:
     return trials.to_frame().reset_index().assign(**record)
 
 
-def _json(trials: Trials, best: report.Row) -> str:
-    return report.json_text(
+def _json(trials: Trials, best: Row) -> str:
+    return json_text(
         {
             "settings": trials.settings(),
             "summary": trials.summary(),

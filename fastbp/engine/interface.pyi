@@ -1,30 +1,26 @@
-"""What each compiled target offers. Arrays are C-contiguous float64 unless said otherwise."""
+"""What each build offers. Arrays are C-contiguous float64 unless said otherwise."""
 
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from fastbp._layout import Plan
-from fastbp._stepping import Criteria
-from fastbp.network import Network
-from fastbp.results import Outcomes
+from fastbp.engine.records import Criteria, Layer, Outcomes, Plan
 
 _Array: TypeAlias = NDArray[Any]
 _Rows: TypeAlias = tuple[_Array, _Array, _Array]  # inputs, targets, row weights
 
-fused: bool  # whether this target has fused multiply-add
+fused: bool  # whether this build has fused multiply-add
 lanes_per_vector: int
 
 class Objective:
     trials_per_vector: int
     def __init__(
         self,
-        network: Network,
+        layers: tuple[Layer, ...],
         plan: Plan,
         training: _Rows,
         validation: _Rows | None,
-        cross_entropy: bool,
+        loss: str,
         penalty: float,
         recipe: _Array,
     ) -> None: ...
@@ -32,16 +28,16 @@ class Objective:
         """Write a trial's starting weights."""
 
 class Evaluator:
-    def __init__(self, problem: Objective) -> None: ...
+    def __init__(self, objective: Objective) -> None: ...
     def evaluate(self, weights: _Array, errors: _Array, gradients: _Array) -> bool:
         """Returns True only if the weights, errors and gradients are all finite."""
 
 class Trainer:
     def __init__(
         self,
-        problem: Objective,
+        objective: Objective,
         kernel: str,
-        settings: Sequence[float],
+        settings: dict[str, float],
         criteria: Criteria,
         seed: int,
         first_trial: int,
@@ -71,7 +67,7 @@ class Trainer:
 class Predictor:
     def __init__(
         self,
-        network: Network,
+        layers: tuple[Layer, ...],
         weights: _Array,
         input_centre: _Array,
         input_scale: _Array,
@@ -82,7 +78,7 @@ class Predictor:
         """Returns the first row whose input or output is not finite, or -1."""
 
 def apply(function: str, values: _Array, out: _Array, repeats: int = 1) -> None:
-    """Apply exp, tanh, logistic or log1p, `repeats` times over, to values of the target's dtype."""
+    """Apply exp, log1p or an activation, `repeats` times over, to values of the build's dtype."""
 
 def spin_fma(count: int) -> int:
     """Keep the FMA units busy, and return the floating-point operations done."""

@@ -1,26 +1,26 @@
-"""The online learner of each compiled target. Arrays are C-contiguous, in the target's dtype."""
+"""The online learner of each build. Arrays are C-contiguous, in the build's dtype."""
 
-from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from fastbp.network import Network
+from fastbp.engine.records import Layer
 
 _Array: TypeAlias = NDArray[Any]
 
 class Stream:
-    def __init__(self, network: Network, settings: _Array) -> None:
-        """`settings` are those of fastbp/engine/online/learner.pxd. The state starts as zeros."""
+    def __init__(
+        self, layers: tuple[Layer, ...], kernel: str, settings: dict[str, float], standardised: bool
+    ) -> None:
+        """The state starts as zeros."""
     @property
     def saw_unreachable(self) -> bool: ...
     @property
     def saw_overflow(self) -> bool: ...
-    def exchange(self, state: Mapping[str, _Array], load: bool) -> None:
-        """Copy the state from the arrays if `load`, and otherwise to them.
-
-        Each holds the current state's part, then the shelved one's.
-        """
+    def state(self, shelved: bool) -> dict[str, _Array | float]:
+        """A copy of the current state by name, or of the one put by when the input last dropped."""
+    def restore(self, state: dict[str, _Array], shelved: bool) -> None: ...
+    def load_weights(self, weights: _Array) -> None: ...
     def mark(self) -> None: ...
     def undo(self) -> None:
         """Return to the state at the last `mark`."""

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastbp import _checks, limits
-from fastbp.network import Network
+from fastbp.model.network import Network
 from fastbp.online.base import Learner
-from fastbp.online.rules import OnlineRule
 from fastbp.online.samples import as_samples, converted, require_finite
 from fastbp.online.state import Array, State, check_part
+from fastbp.rules import Rule
 
-MAX_DELAY = 10_000_000
 _FINITE_IN_ANY_DTYPE = 1e38
 
 
@@ -28,6 +27,7 @@ class AdaptiveFilter(Learner):
     arguments are those of `Network` and `OnlineLearner`.
     """
 
+    __module__ = "fastbp"  # the name that pickles carry
     _kind = "filter"
     _sliding = True
     _input_name = "x"
@@ -37,7 +37,7 @@ class AdaptiveFilter(Learner):
         taps: int,
         hidden: Sequence[int] = (),
         delay: int = 0,
-        rule: OnlineRule | str = "nbp",
+        rule: Rule | str = "nbp",
         *,
         activation: str = "tanh",
         output: str = "linear",
@@ -146,4 +146,4 @@ class AdaptiveFilter(Learner):
 
 
 def _check_delay(delay: int) -> int:
-    return _checks.whole_number("delay", delay, 0, MAX_DELAY)
+    return _checks.whole_number("delay", delay, 0, limits.MAX_DELAY)

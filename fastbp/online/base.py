@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import io
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,26 +13,24 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastbp import _backend, _checks, _threads
+from fastbp import _checks, _threads, limits
 from fastbp._checks import Floats
-from fastbp.archive import FilePath, read_archive, write_archive
-from fastbp.network import ACTIVATIONS, Network
+from fastbp.engine import loader
+from fastbp.files.archive import read_archive, source_name, write_archive
+from fastbp.files.outputs import FilePath
+from fastbp.model.activations import ACTIVATIONS
+from fastbp.model.initial import online_weights
+from fastbp.model.network import Network
 from fastbp.online import state as states
-from fastbp.online.rules import (
-    ONLINE_RULES,
-    OnlineRule,
-    engine_settings,
-    is_guarded,
-    resolve_online_rule,
-)
 from fastbp.online.samples import converted, require_finite
 from fastbp.online.state import Array, State
+from fastbp.rules import ONLINE_RULES, Rule, resolve_online_rule
+from fastbp.rules.online import is_guarded
 
 if TYPE_CHECKING:
     from fastbp.engine.streams import Stream
 
-FORMAT_VERSION = 1
-MAX_WEIGHTS = 2_000_000  # so that float32 counts a probe's samples exactly
+FORMAT_VERSION = 2
 _BLOCK_SAMPLES = 1 << 14
 _BLOCK_MULTIPLICATIONS = 1 << 21  # a few milliseconds, after which Ctrl-C is answered
 
@@ -47,7 +45,7 @@ class Learner:
     def __init__(
         self,
         network: Network,
-        rule: OnlineRule | str,
+        rule: Rule | str,
         seed: int,
         trial: int,
         weights: ArrayLike | None,
@@ -59,29 +57,27 @@ class Learner:
         # Given weights already fix the units.
         standardised = is_guarded(rule) and len(network.layers) > 1 and weights is None
         if weights is None:
-            weights = states.starting_weights(network, seed, trial)
-        state = states.blank_state(network, dtype)
-        state["weights"][0] = converted(network.check_weights(weights), dtype)
-        if not np.isfinite(state["weights"]).all():
+            weights = online_weights(network, seed, trial)
+        start = converted(network.check_weights(weights), dtype)
+        if not np.isfinite(start).all():
             raise ValueError(f"a weight is too large for {dtype}")
-        self._open(network, rule, dtype, standardised, state)
+        self._open(network, rule, dtype, standardised)
+        self._engine.load_weights(start)
 
-    def _open(
-        self, network: Network, rule: OnlineRule, dtype: str, standardised: bool, state: State
-    ) -> None:
+    def _open(self, network: Network, rule: Rule, dtype: str, standardised: bool) -> None:
         self._network, self._rule, self._dtype = network, rule, dtype
         self._standardised = standardised
         self._lock = threading.RLock()
-        settings = np.array(engine_settings(rule, network, standardised), dtype)
-        self._engine: Stream = _backend.engine(dtype).Stream(network, settings)
-        self._engine.exchange({name: converted(part, dtype) for name, part in state.items()}, True)
+        self._engine: Stream = loader.engine(dtype).Stream(
+            network.layers, rule.online_kernel, rule.online_settings(network), standardised
+        )
 
     @property
     def network(self) -> Network:
         return self._network
 
     @property
-    def rule(self) -> OnlineRule:
+    def rule(self) -> Rule:
         return self._rule
 
     @property
@@ -105,44 +101,45 @@ class Learner:
         write_archive(path, self._kind, FORMAT_VERSION, self._header(), self._state())
 
     @classmethod
-    def load(cls, path: FilePath) -> Self:
-        """Read what `save` wrote."""
+    def load(cls, path: FilePath | bytes) -> Self:
+        """Read what `save` wrote, from its path or from the file's bytes."""
         header, state = read_archive(path, cls._kind, FORMAT_VERSION)
         try:
             return cls._restore(header, state)
-        except (ArithmeticError, KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"{os.fspath(path)} is a damaged {cls._kind} file: {error}") from error
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"{source_name(path)} is a damaged {cls._kind} file: {error}"
+            ) from error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, (self._header(), self._state())
+        content = io.BytesIO()
+        write_archive(content, self._kind, FORMAT_VERSION, self._header(), self._state())
+        return self.load, (content.getvalue(),)
 
     def _header(self) -> dict[str, Any]:
-        names = {kind: name for name, kind in ONLINE_RULES.items()}
         return {
             "network": asdict(self._network),
-            "rule": names[type(self._rule)],
-            "settings": asdict(self._rule),
+            "rule": self._rule.name,
+            "settings": vars(self._rule),
             "dtype": self._dtype,
             "standardised": self._standardised,
         }
 
     def _state(self) -> State:
-        state = states.blank_state(self._network, self._dtype)
         with self._lock:
-            self._engine.exchange(state, False)
-        return state
+            return states.state_of(self._engine, self._dtype)
 
     @classmethod
     def _restore(cls, header: dict[str, Any], state: State) -> Self:
         network, dtype = Network(**header["network"]), _checks.float_dtype(header["dtype"])
         _check_network(network)
-        states.check_state(state, network, dtype)
         rule = ONLINE_RULES[header["rule"]](**header["settings"])
         standardised = _checks.flag("standardised", header["standardised"])
         if standardised and not (is_guarded(rule) and len(network.layers) > 1):
             raise ValueError("only guarded networks with hidden layers standardise")
         restored = cls.__new__(cls)
-        restored._open(network, rule, dtype, standardised, state)
+        restored._open(network, rule, dtype, standardised)
+        states.restore_state(restored._engine, state, dtype)
         return restored
 
     @contextmanager
@@ -180,7 +177,7 @@ class Learner:
         if engine.saw_unreachable > noticed[0]:
             output = self._network.output
             _warn(
-                f"d leaves the range {list(ACTIVATIONS[output])} of a {output} output; "
+                f"d leaves the range {list(ACTIVATIONS[output][:2])} of a {output} output; "
                 "the nearest value in it is learnt instead"
             )
         if engine.saw_overflow > noticed[1]:
@@ -198,7 +195,9 @@ def _check_network(network: Network) -> None:
     _checks.instance("network", network, Network)
     if network.output == "softmax":
         raise ValueError("an online learner minimises the squared error: use logistic outputs")
-    _checks.whole_number("the number of weights learnt online", network.n_weights, 1, MAX_WEIGHTS)
+    _checks.whole_number(
+        "the number of weights learnt online", network.n_weights, 1, limits.MAX_ONLINE_WEIGHTS
+    )
 
 
 def _warn(message: str) -> None:

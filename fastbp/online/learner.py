@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastbp.network import Network
+from fastbp.model.network import Network
 from fastbp.online.base import Learner
-from fastbp.online.rules import OnlineRule
 from fastbp.online.samples import as_samples, converted, require_finite
 from fastbp.online.state import Array
+from fastbp.rules import Rule
 
 
 class OnlineLearner(Learner):
@@ -22,6 +22,7 @@ class OnlineLearner(Learner):
     Calls from several threads take turns.
     """
 
+    __module__ = "fastbp"  # the name that pickles carry
     _kind = "learner"
     _sliding = False
     _input_name = "X"
@@ -29,7 +30,7 @@ class OnlineLearner(Learner):
     def __init__(
         self,
         network: Network,
-        rule: OnlineRule | str = "nbp",
+        rule: Rule | str = "nbp",
         *,
         seed: int = 0,
         trial: int = 0,

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastbp import plots
 from fastbp._checks import Floats
+from fastbp.reports.figures import new_panels, plain_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,8 +19,8 @@ _POWER_RANGE_DB = 140  # digital silence lies far lower, and would flatten the r
 
 
 def plot_curve(mse: Floats, label: str, axes: Axes | None) -> Axes:
-    axes = axes or plots.new_panels([""])[1][0]
-    _plot_power(axes, mse, _POINTS, 1, plots.plain_text(label))
+    axes = axes or new_panels([""])[1][0]
+    _plot_power(axes, mse, _POINTS, 1, plain_text(label))
     axes.set(xlabel="sample", ylabel="mean squared error (dB)")
     axes.grid(True, alpha=0.3)
     axes.legend(fontsize="small")
@@ -29,7 +29,7 @@ def plot_curve(mse: Floats, label: str, axes: Axes | None) -> Axes:
 
 def plot_filtering(title: str, d: Floats, e: Floats, rate: int | None) -> Figure:
     """The signal and the error, and beside them the power of each."""
-    figure, (waves, powers) = plots.new_panels([title, "Power"])
+    figure, (waves, powers) = new_panels([title, "Power"])
     starts = _stretches(len(d), _POINTS)
     for label, values in {"signal": d, "error": e}.items():
         lows, highs = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)

@@ -1,7 +1,7 @@
 # The running levels that guard NBP. docs/streams.md says which stream needs each.
 
+from fastbp.engine.maths.simd cimport REAL_MAX, real, splat, vec
 from fastbp.engine.online.lines cimport add_scaled, clear, inner, power_of, vecs_for
-from fastbp.engine.simd cimport REAL_MAX, real, splat, vec
 
 cdef enum:
     LEVEL_MEMORY = 1000  # samples
@@ -15,7 +15,6 @@ cdef enum Loudness:
     LOUD
 
 cdef struct Guards:
-    # Stored as an array in this order.
     real samples, input_level, gradient_level, error_level, target_level
     real quiet_run, probe_power, probe_errors, probe_misses
     real shelved_for

@@ -3,17 +3,19 @@
 # A hidden layer runs across its units: it stores, for each vector of units, the weights from
 # every input. The output layer, which is narrow, runs across its inputs: it stores a row per unit.
 
-from fastbp.engine.activations cimport LOGISTIC, Activation, activated, slope
+from fastbp.engine.maths.simd cimport LANES, lane_of, mul_add, real, splat, vec
+from fastbp.engine.network.activation cimport Activation, activated, slope
 from fastbp.engine.online.lines cimport add_scaled, inner, power_of
-from fastbp.engine.simd cimport LANES, lane_of, mul_add, real, splat, vec
 
 cdef struct Stage:
     # A layer, with its part of the sample in hand.
     Py_ssize_t inputs, units, input_vecs, unit_vecs
     Activation activation
+    bint lifts_zero  # whether a net input of 0 gives another output, as the padding must not
     vec* weights
     vec* biases
     vec* input
+    vec* net
     vec* output
     vec* delta  # of the direction in which the network's output is to move
     vec* tangent
@@ -50,6 +52,7 @@ cdef inline void _fire(const Stage* stage, Py_ssize_t v, int width) noexcept nog
         nets[k] = stage.biases[v + k]
     _combine(stage, v, width, stage.input, nets)
     for k in range(width):
+        stage.net[v + k] = nets[k]
         stage.output[v + k] = activated(stage.activation, nets[k])
 
 
@@ -58,7 +61,8 @@ cdef inline vec* row_of(const Stage* last, Py_ssize_t unit) noexcept nogil:
 
 
 cdef inline real output_slope(const Stage* last, Py_ssize_t unit) noexcept nogil:
-    return lane_of(slope(last.activation, splat((<real*>last.output)[unit])), 0)
+    return lane_of(slope(last.activation, splat((<real*>last.net)[unit]),
+                         splat((<real*>last.output)[unit])), 0)
 
 
 cdef inline void forward(const Stack* stack) noexcept nogil:
@@ -70,13 +74,14 @@ cdef inline void forward(const Stack* stack) noexcept nogil:
             _fire(stage, v, 2)
         if stage.unit_vecs & 1:
             _fire(stage, stage.unit_vecs - 1, 1)
-        if stage.activation == LOGISTIC:  # which turns the padding's zeros into halves
+        if stage.lifts_zero:
             for unit in range(stage.units, stage.unit_vecs * LANES):
                 (<real*>stage.output)[unit] = 0
         stage += 1
     for unit in range(stage.units):
         net = inner(row_of(stage, unit), 1, stage.input, stage.input_vecs)
         net += (<real*>stage.biases)[unit]
+        (<real*>stage.net)[unit] = net
         (<real*>stage.output)[unit] = lane_of(activated(stage.activation, splat(net)), 0)
 
 
@@ -105,7 +110,7 @@ cdef inline real backward(const Stack* stack, real output_power) noexcept nogil:
                     pull = mul_add(splat((<real*>stage.delta)[j]), row_of(stage, j)[v], pull)
             else:
                 pull = before.delta[v]
-            before.delta[v] = pull * slope(before.activation, before.output[v])
+            before.delta[v] = pull * slope(before.activation, before.net[v], before.output[v])
         delta_power = power_of(before.delta, before.unit_vecs)
         stage -= 1
     return total + delta_power * stage.power
@@ -122,7 +127,7 @@ cdef inline void push_forward(const Stack* stack) noexcept nogil:
             moved = stage.delta[v] * splat(stage.power)
             if stage != stack.stages:
                 _combine(stage, v, 1, (stage - 1).tangent, &moved)
-            stage.tangent[v] = moved * slope(stage.activation, stage.output[v])
+            stage.tangent[v] = moved * slope(stage.activation, stage.net[v], stage.output[v])
         stage += 1
     for unit in range(stage.units):
         tangent[unit] = (<real*>stage.delta)[unit] * stage.power

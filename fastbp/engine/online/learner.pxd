@@ -1,19 +1,47 @@
-# An online learner's settings and memory.
+# What an online rule sees, and what it declares.
+#
+# Each file of online/rules/ has a struct `Settings`, a function `learn`, and a function `describe`
+# that returns its `Rule`. Most give `stream.learn_each` their update of the weights.
 
+from libc.math cimport INFINITY
+
+from fastbp.engine.maths.simd cimport lane_of, real, round_up, splat, vec
+from fastbp.engine.network.activation cimport activated, slope_reads_net
+from fastbp.engine.network.shape cimport Layer, Shape
 from fastbp.engine.online.guards cimport Guards
 from fastbp.engine.online.layers cimport Stack, Stage
 from fastbp.engine.online.lines cimport vecs_for
 from fastbp.engine.online.scaling cimport ROWS, Scaling, scaling_at
-from fastbp.engine.simd cimport real, round_up, vec
-from fastbp.engine.task cimport Layer, Shape
+from fastbp.engine.settings cimport Stored, stored
 
-cdef struct Settings:
-    # Numbers all, so that a rule's settings can be read as one.
-    real mu, eps, normalised, guarded, standardised
-    real low, high  # the range of an output unit
+cdef struct Block:
+    # Consecutive samples. Only `x` and `y` are needed to predict; `steps` may be NULL.
+    Py_ssize_t count
+    const real* x
+    Py_ssize_t x_step  # from one sample's inputs to the next one's
+    const real* d
+    real* y
+    real* e
+    real* steps
+
+cdef struct Learner
+
+# Learns from a block that is not empty, and returns how many samples it got through.
+ctypedef Py_ssize_t (*Learn)(Learner* learner, Block block) noexcept nogil
+
+cdef struct Rule:
+    Learn learn
+    Stored settings
+    bint guarded  # wants the guards of guards.pxd around its update
+    real low, high  # the targets that they let through
 
 cdef struct Learner:
-    Settings settings
+    const Rule* rule
+    # Copied from the rule, so that a kernel may restate them as constants.
+    const void* settings
+    bint guarded, standardised
+    real low, high
+
     Stack stack
     Py_ssize_t inputs, outputs
     bint biased
@@ -30,15 +58,12 @@ cdef struct Learner:
     vec* direction  # the errors to learn from
     vec* believed  # the targets, without their outliers
 
-cdef struct Block:
-    # Consecutive samples. Only `x` and `y` are needed to predict; `steps` may be NULL.
-    Py_ssize_t count
-    const real* x
-    Py_ssize_t x_step  # from one sample's inputs to the next one's
-    const real* d
-    real* y
-    real* e
-    real* steps
+
+cdef inline Rule make_rule(Learn learn, const void* settings, size_t settings_bytes) noexcept nogil:
+    cdef Rule rule
+    rule.learn, rule.settings = learn, stored(settings, settings_bytes)
+    rule.guarded, rule.low, rule.high = False, -INFINITY, INFINITY
+    return rule
 
 
 cdef inline vec* _take(size_t* end, Py_ssize_t count, Py_ssize_t size) noexcept nogil:
@@ -68,8 +93,10 @@ cdef inline size_t _lay_out(Learner* learner, const Shape* shape, size_t start) 
         layer, stage = shape.layers[level], stages + level if start else &unused
         stage.inputs, stage.units, stage.activation = layer.inputs, layer.units, layer.activation
         stage.input_vecs, stage.unit_vecs = vecs_for(layer.inputs), vecs_for(layer.units)
+        stage.lifts_zero = lane_of(activated(layer.activation, splat(0)), 0) != 0
         stage.input = flowing
         stage.output = flowing = _vecs(&end, stage.unit_vecs)
+        stage.net = _vecs(&end, stage.unit_vecs) if slope_reads_net(layer.activation) else flowing
         stage.delta = _vecs(&end, stage.unit_vecs)
         stage.tangent = _vecs(&end, stage.unit_vecs)
 
@@ -92,15 +119,20 @@ cdef inline Py_ssize_t reals_needed(const Shape* shape) noexcept nogil:
     return _lay_out(&unused, shape, 0) // sizeof(real)
 
 
-cdef inline void set_up(Learner* learner, const Shape* shape, const real* settings,
+cdef inline void set_up(Learner* learner, const Shape* shape, const Rule* rule, bint standardised,
                         real* memory) noexcept nogil:
-    """`memory` holds `reals_needed` numbers: zeros at first, or an earlier learner's."""
+    """`memory` holds `reals_needed` numbers: zeros at first, or an earlier learner's.
+
+    It and `rule` must outlive the learner.
+    """
     _lay_out(learner, shape, <size_t>memory)
     learner.stack.stages = <Stage*>memory
     learner.stack.last = learner.stack.stages + shape.depth - 1
-    learner.settings = (<const Settings*>settings)[0]
+    learner.rule, learner.standardised = rule, standardised
+    learner.settings, learner.guarded = &rule.settings.values[0], rule.guarded
+    learner.low, learner.high = rule.low, rule.high
     learner.inputs, learner.outputs = shape.inputs, shape.outputs
     learner.biased = shape.layers[0].columns > shape.inputs
     learner.stack.bias = learner.biased
-    if not learner.settings.standardised:
+    if not standardised:
         learner.raw_input = learner.stack.stages.input

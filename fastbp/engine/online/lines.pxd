@@ -1,8 +1,8 @@
 # Arithmetic on one sample. Vectors are padded with zeros to whole 64-byte lines, and a sum runs
 # over two lines of partial sums, so no vector width changes its order.
 
-from fastbp.engine.algebra cimport CHAINS, fold
-from fastbp.engine.simd cimport (
+from fastbp.engine.maths.algebra cimport CHAINS, fold
+from fastbp.engine.maths.simd cimport (
     LANES, LINE_REALS, LINE_VECS, is_finite, lanes_of, load_part, mask, mul_add, no_lanes, real,
     round_up, splat, vec,
 )

@@ -1,27 +1,21 @@
-# Learning from one sample: Δw = step · Jᵀe, where J = ∂y/∂w.
+# One sample: predicting it, and the guards and scaling around a rule's update.
 
 from libc.string cimport memcpy
 
 cimport fastbp.engine.online.guards as guards
 cimport fastbp.engine.online.layers as layers
 cimport fastbp.engine.online.scaling as scaling
-from fastbp.engine.activations cimport LINEAR, LOGISTIC
-from fastbp.engine.online.learner cimport Learner, Settings
-from fastbp.engine.online.lines cimport (
-    all_finite, clear, magnitude, power_of, vector_at, within,
-)
-from fastbp.engine.simd cimport REAL_MAX, real, vec
+from fastbp.engine.maths.simd cimport REAL_MAX, real, vec
+from fastbp.engine.network.activation cimport LINEAR
+from fastbp.engine.online.learner cimport Learner
+from fastbp.engine.online.lines cimport all_finite, clear, magnitude, power_of, vector_at, within
 
-
-cdef inline real step_size(const Settings* settings, real curvature) noexcept nogil:
-    """`curvature` is how fast the error falls with the step: ‖∂y/∂w‖² + ε for one output."""
-    if not settings.normalised:
-        return settings.mu
-    return settings.mu / curvature if curvature > 0 else 0
+# Moves the weights against the errors in `learner.direction`, and returns its step size.
+ctypedef real (*Update)(Learner* learner, guards.Loudness loudness) noexcept nogil
 
 
 cdef inline bint _scales_targets(const Learner* learner) noexcept nogil:
-    return learner.settings.standardised and learner.stack.last.activation == LINEAR
+    return learner.standardised and learner.stack.last.activation == LINEAR
 
 
 cdef inline real take_in(Learner* learner, const real* x) noexcept nogil:
@@ -31,7 +25,7 @@ cdef inline real take_in(Learner* learner, const real* x) noexcept nogil:
     cdef vec values
     for v in range(first.input_vecs):
         learner.raw_input[v] = values = vector_at(x, learner.inputs, v)
-        if learner.settings.standardised:
+        if learner.standardised:
             first.input[v] = scaling.standardised(&learner.input_scaling, v, values)
     return power_of(learner.raw_input, first.input_vecs)
 
@@ -56,7 +50,7 @@ cdef inline void _aim(Learner* learner, guards.Loudness loudness, const real* d,
     cdef real target, largest = 0, largest_target = 0, limit, centre, bound
     cdef Py_ssize_t k
     for k in range(learner.outputs):
-        target = within(d[k], learner.settings.low, learner.settings.high)
+        target = within(d[k], learner.low, learner.high)
         if target != d[k]:
             learner.guards.saw_unreachable = 1
         errors[k] = target - y[k]
@@ -74,76 +68,6 @@ cdef inline void _aim(Learner* learner, guards.Loudness loudness, const real* d,
             believed[k] = within(target, min(centre, d[k]), max(centre, d[k]))
             target = within(target - centre, -bound, bound) * (<real*>targets.gain)[k]
             errors[k] = target - (<real*>learner.stack.last.output)[k]
-
-
-cdef inline real _steepest_slope(const Learner* learner) noexcept nogil:
-    return 0.25 if learner.stack.last.activation == LOGISTIC else 1
-
-
-cdef inline real _slope(const Learner* learner, Py_ssize_t unit) noexcept nogil:
-    cdef real slope = layers.output_slope(learner.stack.last, unit)
-    return max(slope, <real>0.05 * _steepest_slope(learner)) if learner.settings.guarded else slope
-
-
-cdef inline real _normalise(Learner* learner) noexcept nogil:
-    """Divide `direction` by its largest entry, which is returned. One output's becomes 1."""
-    cdef real* direction = <real*>learner.direction
-    cdef real size = direction[0]
-    cdef Py_ssize_t k
-    if learner.outputs == 1:
-        direction[0] = 1
-        return size
-    for k in range(learner.outputs):
-        size = max(size, magnitude(direction[k]))
-    if size > 0:
-        for k in range(learner.outputs):
-            direction[k] /= size
-    return size
-
-
-cdef inline real _curvature(const Learner* learner, real gradient_power, real eps) noexcept nogil:
-    """‖Gu‖² / uᵀGu, with G = JJᵀ + εI: its inverse is the best step for the linearised error."""
-    cdef const real* direction = <const real*>learner.direction
-    cdef const real* tangent = <const real*>learner.stack.last.tangent
-    cdef real along = gradient_power, moved, total = 0
-    cdef Py_ssize_t k
-    layers.push_forward(&learner.stack)
-    for k in range(learner.outputs):
-        along += eps * direction[k] * direction[k]
-    for k in range(learner.outputs):
-        moved = (_slope(learner, k) * tangent[k] + eps * direction[k]) / along
-        total += moved * moved
-    return total * along
-
-
-cdef inline real _update(Learner* learner, guards.Loudness loudness, real power) noexcept nogil:
-    """Move the weights against the errors in `direction`, and return the step size."""
-    cdef layers.Stack* stack = &learner.stack
-    cdef real* deltas = <real*>stack.last.delta
-    cdef real size = _normalise(learner), delta_power = 0, eps = learner.settings.eps
-    cdef real gradient_power, steepest = _steepest_slope(learner), step, distance
-    cdef Py_ssize_t k
-    for k in range(learner.outputs):
-        deltas[k] = _slope(learner, k) * (<real*>learner.direction)[k]
-        delta_power += deltas[k] * deltas[k]
-    if learner.settings.standardised:
-        power = power_of(stack.stages.input, stack.stages.input_vecs)
-    stack.stages.power = power + stack.bias
-    gradient_power = layers.backward(stack, delta_power)
-    if learner.settings.guarded and delta_power > 0:
-        eps += guards.regulariser(learner.guards, loudness,
-                                  gradient_power * (steepest * steepest / delta_power))
-    if not gradient_power > 0:
-        return 0
-    if learner.outputs > 1 and learner.settings.normalised:
-        step = step_size(&learner.settings, _curvature(learner, gradient_power, eps))
-    else:
-        step = step_size(&learner.settings, gradient_power + eps)
-    distance = step * size
-    if learner.settings.guarded and not guards.is_moderate(distance * gradient_power * distance):
-        return 0
-    layers.move(stack, distance)
-    return step
 
 
 cdef inline void _probe(Learner* learner, const real* e) noexcept nogil:
@@ -177,12 +101,12 @@ cdef inline bint _pass_over(Learner* learner, const real* x, const real* d, real
     for k in range(learner.outputs):
         if not magnitude(e[k]) <= REAL_MAX:
             y[k], e[k] = 0, d[k]
-    return (learner.settings.guarded and all_finite(x, learner.inputs)
+    return (learner.guarded and all_finite(x, learner.inputs)
             and all_finite(d, learner.outputs))
 
 
 cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, real* e,
-                       real* step) noexcept nogil:
+                       real* step, Update update) noexcept nogil:
     """Predict, then learn. Returns False for a sample that cannot be got past."""
     cdef layers.Stack* stack = &learner.stack
     cdef real power = take_in(learner, x)
@@ -190,12 +114,12 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
     cdef guards.Loudness loudness = guards.USUAL
     cdef Py_ssize_t k
     step[0] = 0
-    if learner.settings.guarded and sound:
+    if learner.guarded and sound:
         if guards.pause_is_over(learner.shelved, power):
             _end_pause(learner)
             take_in(learner, x)
         loudness = guards.listen(learner.guards, power)
-        if learner.settings.standardised and loudness != guards.HELD:
+        if learner.standardised and loudness != guards.HELD:
             scaling.track(&learner.input_scaling, learner.raw_input, learner.biased)
     respond(learner, y)
     for k in range(learner.outputs):
@@ -204,16 +128,19 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
     if not sound:
         return _pass_over(learner, x, d, y, e)
 
-    if learner.settings.guarded:
+    if learner.guarded:
         _aim(learner, loudness, d, y)
         if shallow and learner.biased:
             # The bias gets an input as strong as the others, whatever their units.
             stack.bias = learner.guards.input_level / <real>learner.inputs or 1
-        if (shallow and stack.last.activation == LINEAR
-                and guards.fitted_to_noise(learner.guards, loudness)):
+        if (shallow and stack.last.activation == LINEAR and guards.fitted_to_noise(learner.guards,
+                                                                                   loudness)):
             clear(stack.last.weights, learner.outputs * stack.last.input_vecs)
             clear(learner.direction, stack.last.unit_vecs)
-    step[0] = _update(learner, loudness, power)
+    if learner.standardised:
+        power = power_of(stack.stages.input, stack.stages.input_vecs)
+    stack.stages.power = power + stack.bias
+    step[0] = update(learner, loudness)
 
     if loudness == guards.HELD:
         _probe(learner, e)

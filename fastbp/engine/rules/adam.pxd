@@ -1,7 +1,8 @@
 # Adam (Kingma and Ba, 2015), on the full batch.
 
-from fastbp.engine.rules.protocol cimport Rule, Search, make_rule
-from fastbp.engine.simd cimport mul_add, mul_sub, real, splat, square_root, vec
+from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
+from fastbp.engine.evaluation.problem cimport Problem
+from fastbp.engine.maths.simd cimport mul_add, mul_sub, real, splat, square_root, vec
 
 cdef struct Settings:
     real rate, beta1, beta2, epsilon
@@ -11,13 +12,13 @@ cdef struct State:
     vec first_mass, second_mass
 
 
-cdef inline void propose(Search* search) noexcept nogil:
-    cdef const Settings* settings = <const Settings*>search.settings
-    cdef State* state = <State*>search.state
-    cdef vec* weights = search.weights
-    cdef const vec* gradient = search.gradient
-    cdef vec* mean = search.vectors[0]
-    cdef vec* square = search.vectors[1]
+cdef inline void propose(Trials* trials) noexcept nogil:
+    cdef const Settings* settings = <const Settings*>trials.settings
+    cdef State* state = <State*>trials.state
+    cdef vec* weights = trials.weights
+    cdef const vec* gradient = trials.gradient
+    cdef vec* mean = trials.vectors[0]
+    cdef vec* square = trials.vectors[1]
     cdef vec first_gain = splat(1) - splat(settings.beta1)
     cdef vec second_gain = splat(1) - splat(settings.beta2)
     cdef vec correction, rate, epsilon, g, m, v
@@ -26,10 +27,10 @@ cdef inline void propose(Search* search) noexcept nogil:
     state.first_mass = mul_add(first_gain, splat(1) - state.first_mass, state.first_mass)
     state.second_mass = mul_add(second_gain, splat(1) - state.second_mass, state.second_mass)
     correction = square_root(state.second_mass)
-    search.rate = splat(settings.rate)
-    rate = search.rate * correction / state.first_mass
+    trials.rate = splat(settings.rate)
+    rate = trials.rate * correction / state.first_mass
     epsilon = splat(settings.epsilon) * correction
-    for j in range(search.space.vecs):
+    for j in range(trials.space.vecs):
         g = gradient[j]
         m = mul_add(first_gain, g - mean[j], mean[j])
         v = mul_add(second_gain, mul_add(g, g, -square[j]), square[j])
@@ -38,5 +39,6 @@ cdef inline void propose(Search* search) noexcept nogil:
         weights[j] = mul_sub(rate, m / (square_root(v) + epsilon), weights[j])
 
 
-cdef inline Rule describe() noexcept nogil:
-    return make_rule(propose, state_bytes=sizeof(State), vectors=2, backtracks=False)
+cdef inline Rule describe(Settings settings, const Problem* problem) noexcept nogil:
+    return make_rule(propose, &settings, sizeof(settings), state_bytes=sizeof(State),
+                     vectors=2, backtracks=False)

@@ -1,35 +1,43 @@
-# Barzilai–Borwein backpropagation (BBP) and its restarting form (R-BBP), after Plagianakos,
-# Sotiropoulos and Vrahatis.
+# Barzilai–Borwein backpropagation (BBP) and its restarting form (R-BBP). The equations are those
+# of Plagianakos, Sotiropoulos and Vrahatis, who write δ and ψ for s and y:
+#
+#     η = s·s / s·y                                (7)
+#     λ = η if |η / λ′| ≤ μ, and otherwise μ λ′    where λ′ is the last rate
+#     w ← w − λ ∇E                                 (8)
 
-from fastbp.engine.algebra cimport Secant, descend, secant, swap
-from fastbp.engine.rules.protocol cimport Rule, Search, make_rule
-from fastbp.engine.simd cimport (
+from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
+from fastbp.engine.evaluation.problem cimport Problem
+from fastbp.engine.maths.algebra cimport Secant, descend, secant, swap
+from fastbp.engine.maths.simd cimport (
     absolute, at_most, equal, is_finite, less, real, splat, vec, where,
 )
 
 cdef struct Settings:
-    real max_growth  # infinite for no cap
+    real max_growth  # μ; infinite for no cap
     real first_rate
     real tolerance  # zero for no restarts
 
 
-cdef inline void propose(Search* search) noexcept nogil:
-    cdef const Settings* settings = <const Settings*>search.settings
-    cdef Secant sums = secant(&search.space, search.vectors[0], search.gradient)
-    cdef vec last = search.rate, cap = splat(settings.max_growth)
-    cdef vec growth = -sums.pp / sums.py  # η / last, where η = s·s / s·y
-    cdef vec rate = last * where(at_most(absolute(growth), cap), growth, cap)
+cdef inline void propose(Trials* trials) noexcept nogil:
+    cdef const Settings* settings = <const Settings*>trials.settings
+    cdef vec mu = splat(settings.max_growth), last = trials.rate
+    cdef Secant unit = secant(&trials.space, trials.vectors[0], trials.gradient)  # of s / λ′
+    cdef vec eta_over_last = unit.ss / unit.sy
+    cdef vec eta = eta_over_last * last
+    cdef vec rate = where(at_most(absolute(eta_over_last), mu), eta, mu * last)
+    cdef vec s_dot_y = last * unit.sy
 
-    if settings.tolerance > 0:
-        search.restart = ~search.fresh & (
-            less(absolute(last * sums.py), splat(settings.tolerance) * search.error)
-            | ~is_finite(growth) | ~is_finite(search.error))
+    if settings.tolerance > 0:  # R-BBP draws new weights as s·y tends to zero
+        trials.restart = ~trials.fresh & (
+            less(absolute(s_dot_y), splat(settings.tolerance) * trials.error)
+            | ~is_finite(eta_over_last) | ~is_finite(trials.error))
     else:
-        search.settled = ~search.fresh & (equal(sums.pp, splat(0)) | equal(rate, splat(0)))
-    search.rate = where(search.fresh, splat(settings.first_rate), rate)
-    descend(&search.space, search.weights, search.rate, search.gradient, search.weights)
-    swap(&search.vectors[0], &search.gradient)
+        trials.settled = ~trials.fresh & (equal(unit.ss, splat(0)) | equal(rate, splat(0)))
+    trials.rate = where(trials.fresh, splat(settings.first_rate), rate)
+    descend(&trials.space, trials.weights, trials.rate, trials.gradient, trials.weights)
+    swap(&trials.vectors[0], &trials.gradient)
 
 
-cdef inline Rule describe() noexcept nogil:
-    return make_rule(propose, state_bytes=0, vectors=1, backtracks=False)
+cdef inline Rule describe(Settings settings, const Problem* problem) noexcept nogil:
+    return make_rule(propose, &settings, sizeof(settings), state_bytes=0,
+                     vectors=1, backtracks=False)

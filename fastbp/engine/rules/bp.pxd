@@ -1,14 +1,19 @@
 # Backpropagation: steepest descent at a fixed rate.
 
-from fastbp.engine.algebra cimport descend
-from fastbp.engine.rules.protocol cimport Rule, Search, make_rule
-from fastbp.engine.simd cimport splat
+from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
+from fastbp.engine.evaluation.problem cimport Problem
+from fastbp.engine.maths.algebra cimport descend
+from fastbp.engine.maths.simd cimport real, splat
+
+cdef struct Settings:
+    real rate
 
 
-cdef inline void propose(Search* search) noexcept nogil:
-    search.rate = splat(search.settings[0])
-    descend(&search.space, search.weights, search.rate, search.gradient, search.weights)
+cdef inline void propose(Trials* trials) noexcept nogil:
+    trials.rate = splat((<const Settings*>trials.settings).rate)
+    descend(&trials.space, trials.weights, trials.rate, trials.gradient, trials.weights)
 
 
-cdef inline Rule describe() noexcept nogil:
-    return make_rule(propose, state_bytes=0, vectors=0, backtracks=False)
+cdef inline Rule describe(Settings settings, const Problem* problem) noexcept nogil:
+    return make_rule(propose, &settings, sizeof(settings), state_bytes=0,
+                     vectors=0, backtracks=False)

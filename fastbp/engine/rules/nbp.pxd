@@ -2,19 +2,20 @@
 
 from libc.string cimport memset
 
+cimport fastbp.engine.online.rules.nbp as online
 cimport fastbp.engine.online.sample as sample
+from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
+from fastbp.engine.evaluation.problem cimport Problem, row_at
+from fastbp.engine.maths.simd cimport lanes_of, no_lanes, real, splat
 from fastbp.engine.online.layers cimport exchange_weights
 from fastbp.engine.online.learner cimport Learner, reals_needed, set_up
-from fastbp.engine.rules.protocol cimport Rule, Search, make_rule
-from fastbp.engine.simd cimport lanes_of, no_lanes, real, splat
-from fastbp.engine.task cimport Task, row_at
 
 
-cdef inline void propose(Search* search) noexcept nogil:
-    cdef const Task* task = search.task
-    cdef Py_ssize_t inputs = task.shape.inputs, outputs = task.shape.outputs, row, j
-    cdef Py_ssize_t reals = reals_needed(&task.shape)
-    cdef real* values = search.scratch + reals  # a row's inputs, a 1 and its targets
+cdef inline void propose(Trials* trials) noexcept nogil:
+    cdef const Problem* problem = trials.problem
+    cdef Py_ssize_t inputs = problem.shape.inputs, outputs = problem.shape.outputs, row, j
+    cdef Py_ssize_t reals = reals_needed(&problem.shape)
+    cdef real* values = trials.scratch + reals  # a row's inputs, a 1 and its targets
     cdef real* d = values + inputs + 1
     cdef real* y = d + outputs
     cdef const real* source
@@ -22,22 +23,25 @@ cdef inline void propose(Search* search) noexcept nogil:
     cdef double steps = 0
     cdef bint sound = True
     cdef Learner learner
-    if lanes_of(search.fresh):
-        memset(search.scratch, 0, reals * sizeof(real))
-    set_up(&learner, &task.shape, search.settings, search.scratch)
-    exchange_weights(&learner.stack, learner.biased, <real*>search.weights, True)
-    for row in range(task.training.rows):
-        source = row_at(task, &task.training, row)
+    cdef online.Rule rule = online.describe((<const online.Settings*>trials.settings)[0])
+    if lanes_of(trials.fresh):
+        memset(trials.scratch, 0, reals * sizeof(real))
+    set_up(&learner, &problem.shape, &rule, False, trials.scratch)
+    exchange_weights(&learner.stack, learner.biased, <real*>trials.weights, True)
+    for row in range(problem.training.rows):
+        source = row_at(problem, &problem.training, row)
         for j in range(inputs + 1 + outputs):
-            values[j] = source[j * task.block_rows]
-        sound &= sample.learn(&learner, values, d, y, y + outputs, &step)
+            values[j] = source[j * problem.block_rows]
+        sound &= sample.learn(&learner, values, d, y, y + outputs, &step, online.update)
         steps += step
-    exchange_weights(&learner.stack, learner.biased, <real*>search.weights, False)
-    search.rate = splat(<real>(steps / task.training.rows))
-    search.stalled = no_lanes() if sound else ~no_lanes()
+    exchange_weights(&learner.stack, learner.biased, <real*>trials.weights, False)
+    trials.rate = splat(<real>(steps / problem.training.rows))
+    trials.stalled = no_lanes() if sound else ~no_lanes()
 
 
-cdef inline Rule describe(const Task* task) noexcept nogil:
-    cdef Rule rule = make_rule(propose, state_bytes=0, vectors=0, backtracks=False)
-    rule.scratch_reals = reals_needed(&task.shape) + task.shape.inputs + 3 * task.shape.outputs + 1
+cdef inline Rule describe(online.Settings settings, const Problem* problem) noexcept nogil:
+    cdef Rule rule = make_rule(propose, &settings, sizeof(settings), state_bytes=0,
+                               vectors=0, backtracks=False)
+    rule.scratch_reals = (reals_needed(&problem.shape) + problem.shape.inputs
+                          + 3 * problem.shape.outputs + 1)
     return rule

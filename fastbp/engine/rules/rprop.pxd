@@ -1,7 +1,8 @@
 # iRprop+ (Igel and Hüsken, 2000): one step size per weight, driven by the gradient's sign.
 
-from fastbp.engine.rules.protocol cimport Rule, Search, make_rule
-from fastbp.engine.simd cimport (
+from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
+from fastbp.engine.evaluation.problem cimport Problem
+from fastbp.engine.maths.simd cimport (
     clamp, equal, less, mask, real, splat, vec, where, with_sign_of,
 )
 
@@ -12,20 +13,20 @@ cdef struct State:
     vec error
 
 
-cdef inline void propose(Search* search) noexcept nogil:
-    cdef Settings settings = (<const Settings*>search.settings)[0]
-    cdef State* state = <State*>search.state
-    cdef vec* weights = search.weights
-    cdef const vec* gradient = search.gradient
-    cdef vec* earlier = search.vectors[0]
-    cdef vec* sizes = search.vectors[1]
-    cdef mask fresh = search.fresh, rose = less(state.error, search.error), flipped, still
+cdef inline void propose(Trials* trials) noexcept nogil:
+    cdef Settings settings = (<const Settings*>trials.settings)[0]
+    cdef State* state = <State*>trials.state
+    cdef vec* weights = trials.weights
+    cdef const vec* gradient = trials.gradient
+    cdef vec* earlier = trials.vectors[0]
+    cdef vec* sizes = trials.vectors[1]
+    cdef mask fresh = trials.fresh, rose = less(state.error, trials.error), flipped, still
     cdef vec zero = splat(0), g, agreement, size, resized
     cdef Py_ssize_t j
 
-    state.error = search.error
-    search.rate = splat(settings.first_step)
-    for j in range(search.space.vecs):
+    state.error = trials.error
+    trials.rate = splat(settings.first_step)
+    for j in range(trials.space.vecs):
         g = gradient[j]
         agreement = g * earlier[j]
         flipped = less(agreement, zero)
@@ -41,5 +42,6 @@ cdef inline void propose(Search* search) noexcept nogil:
         earlier[j] = where(flipped, zero, g)
 
 
-cdef inline Rule describe() noexcept nogil:
-    return make_rule(propose, state_bytes=sizeof(State), vectors=2, backtracks=False)
+cdef inline Rule describe(Settings settings, const Problem* problem) noexcept nogil:
+    return make_rule(propose, &settings, sizeof(settings), state_bytes=sizeof(State),
+                     vectors=2, backtracks=False)

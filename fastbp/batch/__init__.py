@@ -1,0 +1,1 @@
+"""Problems, single runs, batches of trials and their checkpoints."""

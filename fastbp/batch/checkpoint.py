@@ -1,0 +1,87 @@
+"""A folder of finished trials, from which an interrupted batch goes on."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fastbp.files.archive import read_archive, write_archive
+
+_KIND = "checkpoint"
+_VERSION = 1
+_IDENTITY_FILE = "checkpoint.npz"
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Checkpoint:
+    """The saved parts of one batch. `identity` holds, as JSON values, all that fixes its results.
+
+    The folder is made if need be, and refused if it was made with another identity. Each part is
+    a file of its own, written atomically, so a run may be killed at any moment.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], identity: Mapping[str, object]) -> None:
+        self.folder = Path(folder)
+        self._identity = json.loads(json.dumps(dict(identity)))  # as it will read back
+        self.folder.mkdir(parents=True, exist_ok=True)
+        claim = self.folder / _IDENTITY_FILE
+        if claim.exists():
+            self._read(claim)
+        else:
+            next(self.parts(), None)  # parts that lost this file still say whose they are
+            write_archive(claim, _KIND, _VERSION, {"identity": self._identity}, {})
+
+    def parts(self) -> Iterator[tuple[int, Arrays, float]]:
+        """Each saved part as (first trial, arrays with one entry a trial, seconds), in order."""
+        for path in sorted(self.folder.glob("trials-*.npz")):
+            header, arrays = self._read(path)
+            first, seconds = header.get("first_trial"), header.get("seconds")
+            lengths = {array.shape[:1] for array in arrays.values()}
+            if not (
+                isinstance(first, int)
+                and first >= 0
+                and isinstance(seconds, float)
+                and 0 <= seconds < math.inf
+                and len(lengths) == 1
+                and lengths != {()}
+            ):
+                raise _unusable(f"{path} does not hold a part of a batch")
+            yield first, arrays, seconds
+
+    def add(self, first_trial: int, arrays: Arrays, seconds: float) -> None:
+        """Save the results of consecutive trials, and the CPU time that they took."""
+        last_trial = first_trial + len(next(iter(arrays.values()))) - 1
+        path = self.folder / f"trials-{first_trial:012d}-{last_trial:012d}.npz"
+        header = {
+            "identity": self._identity,
+            "first_trial": int(first_trial),
+            "seconds": float(seconds),
+        }
+        write_archive(path, _KIND, _VERSION, header, arrays)
+
+    def _read(self, path: Path) -> tuple[dict[str, Any], Arrays]:
+        try:
+            header, arrays = read_archive(path, _KIND, _VERSION)
+        except ValueError as error:
+            raise _unusable(str(error)) from error
+        saved = header.get("identity")
+        if not isinstance(saved, dict):
+            raise _unusable(f"{path} does not say which batch it belongs to")
+        for key in self._identity | saved:
+            if saved.get(key) != self._identity.get(key):
+                raise ValueError(
+                    f"the checkpoint {path} was made with another {key}: {saved.get(key)!r} "
+                    f"there, {self._identity.get(key)!r} now; use a new folder"
+                )
+        return header, arrays
+
+
+def _unusable(reason: str) -> ValueError:
+    return ValueError(f"{reason}; move that file away to go on without it")

@@ -1,0 +1,86 @@
+"""A problem's counterparts in the engine, made when first needed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastbp import _checks, limits
+from fastbp._checks import Floats
+from fastbp.engine import loader
+from fastbp.engine.layout import choose_layout, make_plan, multiplications
+from fastbp.engine.records import Plan
+from fastbp.model.initial import Initialiser
+from fastbp.model.network import Network
+from fastbp.model.rows import Rows
+
+if TYPE_CHECKING:
+    from fastbp.engine.interface import Evaluator, Objective
+
+_MULTIPLICATIONS_BETWEEN_SIGNALS = 200_000_000
+
+
+@dataclass(eq=False)
+class CompiledProblem:
+    network: Network
+    training: Rows
+    validation: Rows | None
+    loss: str
+    penalty: float
+    init: Initialiser
+    dtype: str
+    forced_layout: str | None
+
+    def __post_init__(self) -> None:
+        rows = len(self.training.X) + (len(self.validation.X) if self.validation else 0)
+        self.layout = self.forced_layout or choose_layout(self.network.layers, rows, self.dtype)
+        self.multiplications = multiplications(self.network.layers, rows)
+        self._objectives: dict[tuple[Any, str], Objective] = {}
+        self._idle_evaluators: dict[Objective, list[Evaluator]] = {}
+
+    def plan(self, layout: str) -> Plan:
+        return make_plan(self.network.layers, len(self.training.X), self.dtype, layout)
+
+    def objective(self, layout: str | None = None) -> Objective:
+        engine, layout = key = loader.engine(self.dtype), layout or self.layout
+        if key not in self._objectives:
+            resolution = 1 / limits.MAX_MAGNITUDE[self.dtype]
+            objective = engine.Objective(
+                self.network.layers,
+                self.plan(layout),
+                tuple(self.training),
+                self.validation and tuple(self.validation),
+                self.loss,
+                self.penalty,
+                self.init.recipe(self.network, self.training.X, resolution),
+            )
+            self._objectives.setdefault(key, objective)  # another thread may have been quicker
+        return self._objectives[key]
+
+    def evaluate(self, points: Floats) -> tuple[Floats, Floats]:
+        objective = self.objective()
+        idle = self._idle_evaluators.setdefault(objective, [])
+        try:
+            evaluator = idle.pop()
+        except IndexError:
+            evaluator = loader.engine(self.dtype).Evaluator(objective)
+        count = len(points) if points.ndim == 2 else 1
+        errors, gradients = np.empty(count), np.empty(points.shape)
+        share = 1 + _MULTIPLICATIONS_BETWEEN_SIGNALS // self.multiplications
+        if count <= share:  # slicing would cost a tiny network more than its evaluation
+            finite = evaluator.evaluate(points, errors, gradients)
+        else:
+            finite = True
+            for part in (slice(first, first + share) for first in range(0, count, share)):
+                finite &= evaluator.evaluate(points[part], errors[part], gradients[part])
+        if finite:  # or else its padding may hold a NaN
+            idle.append(evaluator)
+        else:
+            _checks.finite("weights", points)
+            if not (np.isfinite(errors).all() and np.isfinite(gradients).all()):
+                raise ValueError(
+                    f"the error or its gradient overflows {self.dtype} at these weights"
+                )
+        return errors, gradients

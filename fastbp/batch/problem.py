@@ -1,0 +1,213 @@
+"""A training problem: a network, data, an error to minimise, and when to stop."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastbp import _checks, limits
+from fastbp._checks import Floats
+from fastbp.batch.compiled import CompiledProblem
+from fastbp.batch.losses import check_loss
+from fastbp.batch.scaled import table_arguments
+from fastbp.engine.layout import LAYOUTS
+from fastbp.model.examples import ClassWeight, Hidden
+from fastbp.model.initial import Initialiser
+from fastbp.model.network import Network
+from fastbp.model.rows import check_rows
+from fastbp.model.targets import Targets
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """Minimise E = Σ_rows weight · loss + penalty/2 · ‖W‖², on exactly the data given.
+
+    A row's squared loss is ½ Σ (output − target)². Biases carry no penalty. `regression` and
+    `classification` build a problem that scales its data.
+
+    goal: a trial is solved once E ≤ goal.
+    loss: "squared", or "cross-entropy" for a logistic or softmax output (softmax's default).
+    validation: (X, y) or (X, y, sample_weight). The best weights are then those of least loss on
+        these rows, and progress is measured there.
+    tolerance, patience: without a goal, training has converged after `patience` epochs without a
+        relative gain of `tolerance`.
+    init: "nguyen-widrow", "glorot", "he" or an `Initialiser`.
+    rate: the learning rate of BP, MBP and ABP, where they are given none.
+    layout: "lanes" or "tiles" overrides the choice by shape, which favours batches of trials.
+    preparation: how models turn the user's data into X and y, and back.
+    """
+
+    network: Network
+    X: Any
+    y: Any
+    _: KW_ONLY
+    goal: float | None = None
+    max_epochs: int = 1000
+    loss: str | None = None
+    penalty: float = 0.0
+    sample_weight: Any = None
+    validation: Any = None
+    tolerance: float = 1e-6
+    patience: int = 50
+    init: str | Initialiser = "nguyen-widrow"
+    dtype: str = "float64"
+    name: str = ""
+    rate: float | None = None
+    layout: str | None = None
+    preparation: Any = None
+    compiled: CompiledProblem = field(init=False)
+
+    def __post_init__(self) -> None:
+        _checks.instance("network", self.network, Network)
+        dtype = _checks.float_dtype(self.dtype)
+        number = partial(_checks.real_number, at_most=limits.MAX_MAGNITUDE[dtype])
+        checked = vars(self)
+        checked.update(
+            dtype=dtype,
+            max_epochs=_checks.whole_number("max_epochs", self.max_epochs, 0, limits.MAX_EPOCHS),
+            loss=check_loss(self.loss, self.network.output),
+            penalty=number("penalty", self.penalty, at_least=0),
+            tolerance=number("tolerance", self.tolerance, at_least=0, below=1),
+            patience=_checks.whole_number("patience", self.patience, 1, limits.MAX_EPOCHS),
+            init=self.init if isinstance(self.init, Initialiser) else Initialiser(self.init),
+            name=str(self.name),
+        )
+        if self.goal is not None:
+            checked["goal"] = number("goal", self.goal, at_least=0)
+        if self.rate is not None:
+            checked["rate"] = number("rate", self.rate, above=0)
+        if self.layout is not None:
+            checked["layout"] = _checks.choice("layout", self.layout, LAYOUTS)
+        rows = check_rows(self.network, dtype, "", self.X, self.y, self.sample_weight)
+        checked.update(X=rows.X, y=rows.y)
+        if self.sample_weight is not None:
+            checked["sample_weight"] = rows.weight
+        validation = None
+        if self.validation is not None:
+            if not isinstance(self.validation, tuple | list) or len(self.validation) not in (2, 3):
+                raise TypeError("validation must be (X, y) or (X, y, sample_weight)")
+            checked["validation"] = check_rows(self.network, dtype, "validation ", *self.validation)
+            validation = checked["validation"].in_use()
+        checked["compiled"] = CompiledProblem(
+            self.network,
+            rows.in_use(),
+            validation,
+            checked["loss"],
+            self.penalty,
+            checked["init"],
+            dtype,
+            self.layout,
+        )
+
+    @classmethod
+    def regression(
+        cls,
+        X: Any,
+        y: Any,
+        hidden: Hidden = (16,),
+        *,
+        activation: str = "tanh",
+        sample_weight: Any = None,
+        validation: float | tuple[Any, ...] | None = None,
+        split_seed: int = 0,
+        goal_rmse: float | None = None,
+        goal: float | None = None,
+        max_epochs: int = 1000,
+        loss: str = "squared",
+        penalty: float = 0.0,
+        tolerance: float = 1e-6,
+        patience: int = 50,
+        init: str | Initialiser = "nguyen-widrow",
+        dtype: str = "float64",
+        name: str = "",
+        rate: float | None = None,
+        layout: str | None = None,
+    ) -> Self:
+        """A problem on scaled inputs and targets, whose models speak the user's units.
+
+        hidden, activation: the widths of the hidden layers, and their units.
+        validation: a fraction of the rows, drawn by `split_seed`; or rows in the user's units.
+        goal_rmse: a goal in those units. The other options are those of `Problem`.
+        """
+        options = dict(locals())
+        del options["cls"]
+        return cls(**table_arguments(Targets.numeric(y), **options))
+
+    @classmethod
+    def classification(
+        cls,
+        X: Any,
+        labels: Any,
+        hidden: Hidden = (16,),
+        *,
+        activation: str = "tanh",
+        sample_weight: Any = None,
+        class_weight: ClassWeight = None,
+        validation: float | tuple[Any, ...] | None = None,
+        split_seed: int = 0,
+        goal: float | None = None,
+        max_epochs: int = 1000,
+        loss: str = "cross-entropy",
+        penalty: float = 0.0,
+        tolerance: float = 1e-6,
+        patience: int = 50,
+        init: str | Initialiser = "nguyen-widrow",
+        dtype: str = "float64",
+        name: str = "",
+        rate: float | None = None,
+        layout: str | None = None,
+    ) -> Self:
+        """A problem on scaled inputs, whose models predict the labels.
+
+        class_weight: "balanced", or a dict by label. The other options are those of `regression`.
+        """
+        options = dict(locals())
+        del options["cls"], options["labels"]
+        return cls(**table_arguments(Targets.labelled(labels), y=labels, **options))
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some of the constructor's arguments changed."""
+        return replace(self, **changes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), **self._arguments()), ()
+
+    def _arguments(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+
+    def __repr__(self) -> str:
+        goal = "no goal" if self.goal is None else f"goal {self.goal:g}"
+        return (
+            f"<Problem {self.name or 'unnamed'}: {self.network}, {len(self.X)} rows, {goal}, "
+            f"{self.max_epochs} epochs>"
+        )
+
+    def fingerprint(self) -> str:
+        """A hash of all that affects training."""
+        import hashlib
+
+        settings = self._arguments()
+        for other in ("X", "y", "sample_weight", "validation", "name", "preparation"):
+            del settings[other]
+        arrays = [*self.compiled.training, *(self.validation or ())]
+        digest = hashlib.sha256(repr((settings, [array.shape for array in arrays])).encode())
+        for array in arrays:
+            digest.update(array.data)
+        return digest.hexdigest()
+
+    def initial_weights(self, seed: int = 0, trial: int = 0) -> Floats:
+        """Where that trial starts, under every rule."""
+        weights = np.empty(self.network.n_weights)
+        trial = _checks.whole_number("trial", trial, 0, limits.MAX_TRIALS - 1)
+        self.compiled.objective().draw(_checks.seed_value(seed), trial, 0, weights)
+        return weights
+
+    def evaluate(self, weights: ArrayLike) -> tuple[Any, Floats]:
+        """E and its gradient, for one vector of weights or for each row of a matrix."""
+        points = self.network.shape_weights(weights, several=True)
+        errors, gradients = self.compiled.evaluate(points)
+        return (float(errors[0]) if points.ndim == 1 else errors), gradients

@@ -1,0 +1,76 @@
+"""The arguments of a `Problem` on a user's table, encoded and scaled."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastbp._checks import real_number, seed_value
+from fastbp.model.columns import Columns
+from fastbp.model.examples import ClassWeight, Examples, Hidden
+from fastbp.model.network import Network
+from fastbp.model.preparation import Preparation
+from fastbp.model.scaling import Scaling
+from fastbp.model.targets import Targets
+
+
+def scaled_arguments(
+    examples: Examples, network: Network, preparation: Preparation
+) -> dict[str, Any]:
+    X, y, weight = preparation.scaled(examples.rows)
+    return {
+        "network": network,
+        "X": X,
+        "y": y,
+        "sample_weight": None if (weight == 1).all() else weight,
+        "loss": "squared" if examples.targets.classes is None else "cross-entropy",
+        "preparation": preparation,
+    }
+
+
+def table_arguments(
+    targets: Targets,
+    X: Any,
+    y: Any,
+    hidden: Hidden,
+    *,
+    activation: str,
+    sample_weight: Any,
+    validation: float | tuple[Any, ...] | None,
+    split_seed: int,
+    class_weight: ClassWeight = None,
+    goal_rmse: float | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """For `Problem.regression` and `Problem.classification`, which explain the options."""
+    examples = Examples.of(Columns.of(X), targets, X, y, sample_weight, class_weight)
+    held = None
+    if isinstance(validation, tuple | list):
+        if len(validation) not in (2, 3):
+            raise ValueError("validation must be a fraction, (X, y) or (X, y, sample_weight)")
+        held_X, held_y, held_weight = (*validation, None)[:3]
+        held = Examples.of(examples.columns, targets, held_X, held_y, held_weight, class_weight)
+    elif validation is not None:
+        examples, held = examples.split(validation, seed_value(split_seed))
+    preparation = examples.preparation()
+    if goal_rmse is not None:
+        if options["goal"] is not None:
+            raise ValueError("goal_rmse stands in place of goal: give one of them")
+        preparation, options["goal"] = _rmse_goal(examples, preparation, goal_rmse)
+    if held is not None:
+        options["validation"] = preparation.scaled(held.rows)
+    return scaled_arguments(examples, examples.network(hidden, activation), preparation) | options
+
+
+def _rmse_goal(
+    examples: Examples, preparation: Preparation, rmse: float
+) -> tuple[Preparation, float]:
+    """Give all targets one scale, so that a bound on E is a bound on the user's RMSE."""
+    rmse = real_number("goal_rmse", rmse, above=0)
+    outputs = preparation.outputs
+    scale = float(outputs.scale.max()) or 1.0
+    shared = Scaling(outputs.centre, np.full_like(outputs.scale, scale))
+    goal = (
+        0.5 * (rmse / scale) * (rmse / scale) * examples.rows.weight.sum() * examples.targets.count
+    )
+    return replace(preparation, outputs=shared), float(goal)

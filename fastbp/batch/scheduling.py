@@ -1,0 +1,103 @@
+"""Cuts a batch of trials into parts, and keeps a bounded number of them in flight."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Generator
+from typing import TYPE_CHECKING, NamedTuple
+
+from fastbp._version import NUMERICS
+from fastbp.batch.stepping import Setup, Stepper
+from fastbp.engine import loader
+from fastbp.engine.records import Outcomes
+from fastbp.rules.custom import CustomRule
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+_MOST_TRIALS_IN_A_PART = 2**18
+_MOST_WEIGHTS_IN_A_PART = 2**19  # where all its trials' weights are held at once
+_TRIALS_PER_LANE = 32  # at least, since lanes fall idle as a part ends
+
+
+class Part(NamedTuple):
+    first: int
+    outcomes: Outcomes
+    seconds: float
+
+
+def numerics() -> str:
+    """Equal on machines whose trials are the same, bit for bit."""
+    return f"version {NUMERICS} {loader.arithmetic()}"
+
+
+def run_part(setup: Setup, trials: range, kept_weights: int, expected_numerics: str) -> Part:
+    """One part. It may run in another process, or on another machine."""
+    if numerics() != expected_numerics:
+        raise ValueError(
+            f"this batch uses numerics {expected_numerics} but a worker has {numerics()}, whose "
+            "trials differ. Install one release, and set FASTBP_TARGET alike, on every machine"
+        )
+    began = time.thread_time()
+    outcomes = Outcomes.blank(len(trials), kept_weights)
+    stepper = Stepper(setup, trials.start, outcomes, setup.problem.max_epochs)
+    while not stepper.finished:
+        stepper.advance(stepper.budget)
+    return Part(trials.start, outcomes, time.thread_time() - began)
+
+
+class Schedule:
+    """Parts last up to about `part_seconds`, and shrink towards the end so workers end together."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        pending: list[range],
+        kept_weights: int,
+        workers: int,
+        part_seconds: float,
+    ) -> None:
+        self._setup, self._kept_weights = setup, kept_weights
+        self._workers, self._part_seconds = workers, part_seconds
+        self._pending = pending[::-1]
+        self._left = sum(map(len, pending))
+        self._trial_seconds = setup.epoch_seconds * (setup.problem.max_epochs + 1)
+        lanes = setup.problem.compiled.objective(setup.layout).trials_per_vector
+        self._fewest = _TRIALS_PER_LANE * lanes * setup.vectors if setup.layout == "lanes" else 1
+        self._most = _MOST_TRIALS_IN_A_PART
+        if kept_weights or isinstance(setup.rule, CustomRule):
+            self._most = 1 + _MOST_WEIGHTS_IN_A_PART // setup.problem.network.n_weights
+        if isinstance(setup.rule, CustomRule):  # NumPy is fast on many trials at once
+            self._fewest = min(self._most, 2048)
+        self._fewest = min(self._fewest, max(-(-self._left // workers), lanes))
+
+    def _next_part(self) -> range:
+        in_time = self._part_seconds / self._trial_seconds
+        share = self._left / (1.5 * self._workers - 0.5)
+        size = min(max(int(min(in_time, max(share, in_time / 32))), self._fewest), self._most)
+        trials = self._pending.pop()
+        if len(trials) > size:
+            self._pending.append(trials[size:])
+        self._left -= len(trials[:size])
+        return trials[:size]
+
+    def run(self, executor: Executor) -> Generator[Part, None, None]:
+        """Yield the parts as they end."""
+        from concurrent.futures import FIRST_COMPLETED, wait
+
+        flying: set[Future[Part]] = set()
+        try:
+            while self._pending or flying:
+                while self._pending and len(flying) < 2 * self._workers:
+                    arguments = (self._setup, self._next_part(), self._kept_weights, numerics())
+                    flying.add(executor.submit(run_part, *arguments))
+                done, flying = wait(flying, return_when=FIRST_COMPLETED)
+                for future in done:
+                    part = future.result()
+                    measured = max(part.seconds, 1e-4) / len(part.outcomes.codes)
+                    # One lucky trial may not make the next part huge.
+                    self._trial_seconds = max(measured, self._trial_seconds / 4)
+                    yield part
+        finally:
+            for future in flying:
+                future.cancel()

@@ -1,0 +1,131 @@
+"""Starts the engine on some trials, and runs it in slices short enough to answer Ctrl-C."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastbp import _checks
+from fastbp._checks import Floats
+from fastbp._threads import stop_if_abandoned
+from fastbp.batch.custom_stepper import CustomStepper
+from fastbp.batch.problem import Problem
+from fastbp.engine import loader
+from fastbp.engine.records import Criteria, Outcomes
+from fastbp.rules import Rule, resolve_rule
+from fastbp.rules.custom import CustomRule
+
+if TYPE_CHECKING:
+    from fastbp.engine.interface import Trainer
+
+# A trial restarts after this many epochs without this relative gain.
+RESTART_PATIENCE = 50
+RESTART_GAIN = 0.01
+
+SLICE_SECONDS = 0.02
+SECONDS_PER_MULTIPLICATION = 1e-10  # a guess, where nothing has been measured yet
+
+
+@dataclass(frozen=True)
+class Setup:
+    """With a trial's number, all that its result depends on."""
+
+    problem: Problem
+    rule: Rule
+    seed: int
+    restarts: bool
+
+    @classmethod
+    def checked(cls, problem: Problem, rule: Rule | str, seed: int, restarts: bool | None) -> Setup:
+        _checks.instance("problem", problem, Problem)
+        rule = resolve_rule(rule)
+        rule.kernel_settings(problem)
+        if restarts is None:
+            restarts = rule.restarts_by_default and problem.goal is not None
+        elif _checks.flag("restarts", restarts) and problem.goal is None:
+            raise ValueError("restarts need a problem with a goal")
+        return cls(problem, rule, _checks.seed_value(seed), bool(restarts))
+
+    @property
+    def layout(self) -> str:
+        return "tiles" if self.rule.one_at_a_time else self.problem.compiled.layout
+
+    @property
+    def vectors(self) -> int:
+        """How many vectors of trials to run side by side, so that one hides another's waits."""
+        tiny = self.layout == "lanes" and self.problem.network.n_weights <= 20
+        return 4 if tiny else 1
+
+    @property
+    def epoch_seconds(self) -> float:
+        """A guess at one trial's epoch."""
+        return (
+            self.rule.multiplications(self.problem, self.problem.compiled.multiplications)
+            * SECONDS_PER_MULTIPLICATION
+        )
+
+    def criteria(self, max_epochs: float) -> Criteria:
+        problem = self.problem
+        if problem.goal is None:
+            return Criteria(-np.inf, max_epochs, problem.tolerance, problem.patience, False)
+        goal = np.dtype(problem.dtype).type(problem.goal)
+        if float(goal) > problem.goal:  # float32 may not round a miss into a success
+            goal = np.nextafter(goal, -goal)
+        patience = RESTART_PATIENCE if self.restarts else 2**30
+        return Criteria(float(goal), max_epochs, RESTART_GAIN, patience, self.restarts)
+
+
+class Stepper:
+    """Trials `first`, `first` + 1, ... in progress, as many as `outcomes` has room for."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        first: int,
+        outcomes: Outcomes,
+        max_epochs: float,
+        start: Floats | None = None,
+    ) -> None:
+        problem, rule = setup.problem, setup.rule
+        self.outcomes = outcomes
+        self.engine = loader.engine(problem.dtype)
+        self.objective = problem.compiled.objective(setup.layout)
+        trials, lanes = len(outcomes.codes), self.objective.trials_per_vector
+        vectors = -(-trials // lanes)
+        if not isinstance(rule, CustomRule):
+            vectors = min(vectors, setup.vectors)
+        self.trainer: Trainer = self.engine.Trainer(
+            self.objective,
+            rule.kernel,
+            rule.kernel_settings(problem),
+            setup.criteria(max_epochs),
+            setup.seed,
+            first,
+            start,
+            vectors,
+            outcomes,
+        )
+        self._advance = self.trainer.advance
+        # How many epochs fit in a slice. It starts low, since a guess may be far out.
+        self.budget = 1 + int(SLICE_SECONDS / 20 / (setup.epoch_seconds * vectors * lanes))
+        if isinstance(rule, CustomRule):
+            self._advance = CustomStepper(
+                rule, self.trainer, trials, problem.network.n_weights
+            ).advance
+            self.budget = 1
+
+    @property
+    def finished(self) -> bool:
+        return self.trainer.finished == len(self.outcomes.codes)
+
+    def advance(self, epochs: int, history: Floats | None = None) -> int:
+        """Run up to `epochs`, which should be within `budget`, and say how many were run."""
+        stop_if_abandoned()
+        began = time.perf_counter()
+        done: int = self._advance(epochs, history)
+        fitting = done * SLICE_SECONDS / max(time.perf_counter() - began, 1e-9)
+        self.budget = 1 + int(min(fitting, 8 * self.budget))
+        return done

@@ -1,0 +1,192 @@
+# The training loop: evaluate, observe, propose, and give each finished lane the next trial.
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
+
+cimport fastbp.engine.batch.stopping as stopping
+cimport fastbp.engine.evaluation.objective as objective
+cimport fastbp.engine.network.initial as initial
+from fastbp.engine.batch.protocol cimport Rule, Trials
+from fastbp.engine.evaluation.problem cimport Problem
+from fastbp.engine.evaluation.workspace cimport INTERLEAVED, Point, Workspace
+from fastbp.engine.maths.algebra cimport clear_trial, copy_where, read_trial, write_trial
+from fastbp.engine.maths.simd cimport (
+    LANES, REAL_MAX, aligned_vec, at_most, is_finite, lane_of, lanes_of, less, mask, minimum,
+    no_lanes, real, splat, vec, where,
+)
+
+cdef struct Group:
+    # The trials that share a vector.
+    Trials trials
+    stopping.Tally tally
+    aligned_vec watched
+    vec* best  # the best weights, or NULL if nobody wants them
+    mask active
+    int64_t slots[LANES]  # each lane's place in the results
+
+cdef struct Results:
+    int8_t* status
+    int32_t* epochs
+    int32_t* restarts
+    double* error
+    double* weights  # or NULL
+
+cdef struct Batch:
+    const Problem* problem
+    Workspace* work
+    Rule rule
+    stopping.Criteria criteria
+    const double* recipe
+    const double* given_start  # or NULL to draw it
+    double* drawn
+    uint64_t seed, first_trial
+    int64_t count, started, finished  # trials
+    Group* groups
+    Py_ssize_t group_count
+    Results results
+
+
+cdef inline void _place(Batch* batch, Group* group, int lane, uint64_t restart) noexcept nogil:
+    """Give a lane its starting weights, and clear the rule's vectors there."""
+    cdef Trials* trials = &group.trials
+    cdef const double* weights = batch.given_start
+    cdef Py_ssize_t k
+    if restart or weights == NULL:
+        initial.draw(&batch.problem.shape, batch.recipe, batch.seed,
+                     batch.first_trial + group.slots[lane], restart, batch.drawn)
+        weights = batch.drawn
+    if trials.space.tiled:  # a NaN may have spread into the padding
+        clear_trial(&trials.space, lane, trials.weights)
+        clear_trial(&trials.space, lane, trials.gradient)
+        clear_trial(&trials.space, lane, batch.work.spare)
+    write_trial(&trials.space, weights, lane, trials.weights)
+    if group.best != NULL and not restart:
+        write_trial(&trials.space, weights, lane, group.best)
+    for k in range(batch.rule.vectors):
+        clear_trial(&trials.space, lane, trials.vectors[k])
+
+
+cdef inline void _freshen(Batch* batch, Group* group, mask chosen) noexcept nogil:
+    cdef vec* state = <vec*>group.trials.state
+    cdef size_t k
+    group.trials.fresh = group.trials.fresh | chosen
+    for k in range(batch.rule.state_bytes // sizeof(vec)):
+        state[k] = where(chosen, splat(0), state[k])
+
+
+cdef inline void fill(Batch* batch, Group* group, mask free) noexcept nogil:
+    """Start the next trials on the free lanes. Lanes left over fall idle."""
+    cdef real taken[LANES]
+    cdef int lane
+    cdef mask started
+    for lane in range(LANES):
+        taken[lane] = 0
+    for lane in range(group.trials.space.trials):
+        if lanes_of(free) >> lane & 1 and batch.started < batch.count:
+            taken[lane] = 1
+            group.slots[lane] = batch.started
+            batch.started += 1
+            _place(batch, group, lane, 0)
+    started = less(splat(0), splat(taken[0]) if group.trials.space.tiled else (<vec*>taken)[0])
+    group.active = (group.active & ~free) | started
+    stopping.begin(&group.tally, started)
+    _freshen(batch, group, started)
+
+
+cdef inline void report(Batch* batch, const Group* group, int lane,
+                        stopping.Status status) noexcept nogil:
+    cdef Results* results = &batch.results
+    cdef int64_t slot = group.slots[lane]
+    results.status[slot] = status
+    results.epochs[slot] = <int32_t>lane_of(group.tally.epochs, lane)
+    results.restarts[slot] = <int32_t>lane_of(group.tally.restarts, lane)
+    results.error[slot] = lane_of(group.tally.best_error, lane)
+    if results.weights != NULL:
+        read_trial(&group.trials.space, group.best, lane,
+                   results.weights + slot * group.trials.space.weights)
+
+
+cdef inline void _handle_events(Batch* batch, Group* group, mask eventful) noexcept nogil:
+    cdef vec statuses = stopping.verdict(&group.tally, &batch.criteria, &group.trials)
+    cdef mask ended = eventful & at_most(splat(0), statuses)
+    cdef int lane
+    for lane in range(group.trials.space.trials):
+        if lanes_of(ended) >> lane & 1:
+            report(batch, group, lane, <stopping.Status><int>lane_of(statuses, lane))
+            batch.finished += 1
+        elif lanes_of(eventful) >> lane & 1:
+            _place(batch, group, lane, <uint64_t>lane_of(group.tally.restarts, lane) + 1)
+    _freshen(batch, group, eventful & ~ended)
+    fill(batch, group, ended)
+
+
+cdef inline void evaluate(Batch* batch, Group** groups, int count) noexcept nogil:
+    cdef const Problem* problem = batch.problem
+    cdef Point points[INTERLEAVED]
+    cdef Group* group
+    cdef int k
+    for k in range(count):
+        points[k].weights, points[k].gradient = groups[k].trials.weights, groups[k].trials.gradient
+    objective.evaluate(problem, batch.work, points, count)
+    for k in range(count):
+        groups[k].trials.error, points[k].gradient = points[k].error, NULL
+    if problem.validation.rows:
+        objective.loss(problem, &problem.validation, batch.work, points, count)
+        for k in range(count):  # an overflow in training ranks below one in validation
+            points[k].error = where(is_finite(groups[k].trials.error),
+                                    minimum(points[k].error, splat(REAL_MAX)), splat(INFINITY))
+    for k in range(count):
+        group = groups[k]
+        group.watched = points[k].error
+        stopping.observe(&group.tally, &batch.criteria, group.trials.fresh, group.trials.error,
+                         group.watched, batch.rule.backtracks)
+        if group.best != NULL:
+            copy_where(&problem.space, group.tally.improved, group.trials.weights, group.best)
+
+
+cdef inline void propose(Batch* batch, Group* group) noexcept nogil:
+    # A solved trial needs no next step, and one of Levenberg–Marquardt is dear.
+    if not (batch.rule.scratch_reals and lanes_of(group.tally.solved)):
+        batch.rule.propose(&group.trials)
+
+
+cdef inline void settle(Batch* batch, Group* group) noexcept nogil:
+    """End, restart and start trials, as the epoch just run demands."""
+    cdef mask eventful = group.active & stopping.eventful(&group.tally, &batch.criteria,
+                                                          &group.trials)
+    group.trials.fresh = no_lanes()
+    if lanes_of(eventful):
+        _handle_events(batch, group, eventful)
+
+
+cdef inline Py_ssize_t advance(Batch* batch, Py_ssize_t budget, double* history) noexcept nogil:
+    """Run up to `budget` evaluations of every group, and say how many were run.
+
+    `history`, unless NULL, gets a row for each: error, rate, restarts and watched error of the
+    first lane.
+    """
+    cdef Group* running[INTERLEAVED]
+    cdef Py_ssize_t done = 0
+    cdef int k, count
+    while done < budget and batch.finished < batch.count:
+        count = 0
+        for k in range(min(batch.group_count, <int>INTERLEAVED)):
+            running[count] = &batch.groups[k]
+            count += lanes_of(batch.groups[k].active) != 0
+        # Phase by phase, so that one group's work fills the waits of another.
+        evaluate(batch, running, count)
+        for k in range(count):
+            propose(batch, running[k])
+        if history != NULL:
+            record(running[0], history + 4 * done)
+        for k in range(count):
+            settle(batch, running[k])
+        done += 1
+    return done
+
+
+cdef inline void record(const Group* group, double* row) noexcept nogil:
+    row[0] = lane_of(group.trials.error, 0)
+    row[1] = lane_of(group.trials.rate, 0)
+    row[2] = lane_of(group.tally.restarts, 0)
+    row[3] = lane_of(group.watched, 0)

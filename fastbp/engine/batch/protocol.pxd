@@ -1,0 +1,55 @@
+# What a batch rule sees, and what it declares. Each file of rules/ has a struct `Settings`, a
+# function `propose`, and a function `describe` that returns its `Rule`.
+#
+# A rule is a state machine. Each epoch it gets the error and gradient at its last proposal, and
+# writes the next one. It runs on a vector of trials at once, so it decides with `where`, and a
+# trial's result may not depend on its neighbours. Stopping and restarting are the driver's.
+
+from fastbp.engine.evaluation.problem cimport Problem
+from fastbp.engine.maths.algebra cimport Space
+from fastbp.engine.maths.simd cimport aligned_vec, mask, real, vec
+from fastbp.engine.settings cimport Stored, stored
+
+ctypedef void (*Curvature)(const Problem* problem, void* workspace, const real* weights,
+                           real* matrix) noexcept nogil
+
+cdef struct Trials:
+    Space space
+    vec* weights  # the last proposal, to be replaced by the next
+    vec* gradient  # there; the rule may overwrite it, or swap it for one of its vectors
+    aligned_vec error
+    mask fresh  # trials at their first evaluation; the rule's memory of them is all zeros
+
+    aligned_vec rate  # for the history: the rule's learning rate or step length
+    mask stalled  # trials on which the rule would repeat a failed step for ever
+    mask settled  # trials at a point that the rule cannot improve
+    mask restart  # trials for which the rule wants new weights
+
+    const void* settings  # the rule's own struct
+    void* state  # a struct of `vec`
+    vec** vectors
+
+    # For rules that take one trial at a time, in the tile layout:
+    real* scratch  # not cleared between trials
+    const Problem* problem
+    Curvature curvature
+    void* workspace
+
+ctypedef void (*Propose)(Trials* trials) noexcept nogil
+
+cdef struct Rule:
+    Propose propose
+    Stored settings
+    Py_ssize_t state_bytes, vectors, scratch_reals
+    bint backtracks  # takes bad steps back, so a huge or NaN error is not divergence
+    bint uses_curvature
+
+
+cdef inline Rule make_rule(Propose propose, const void* settings, size_t settings_bytes,
+                           Py_ssize_t state_bytes, Py_ssize_t vectors,
+                           bint backtracks) noexcept nogil:
+    cdef Rule rule
+    rule.propose, rule.settings = propose, stored(settings, settings_bytes)
+    rule.state_bytes, rule.vectors, rule.backtracks = state_bytes, vectors, backtracks
+    rule.scratch_reals, rule.uses_curvature = 0, False
+    return rule

@@ -1,0 +1,10 @@
+# The engine's face to Python. Only these files allocate memory or touch Python objects.
+# fastbp/engine/interface.pyi describes what they offer.
+
+include "memory.pxi"
+include "rules.pxi"
+include "evaluation.pxi"
+include "training.pxi"
+include "prediction.pxi"
+include "streams.pxi"
+include "probes.pxi"

@@ -1,0 +1,169 @@
+# A problem in the engine, and a thread's means to evaluate it.
+
+cimport cython
+from libc.math cimport isfinite
+from libc.stdint cimport uint64_t
+
+cimport fastbp.engine.evaluation.objective as evaluation
+cimport fastbp.engine.network.initial as initial
+from fastbp.engine.evaluation.problem cimport LANE_ROWS, Data, Problem, count_blocks
+from fastbp.engine.evaluation.workspace cimport INTERLEAVED, Point, Workspace
+from fastbp.engine.maths.algebra cimport dot, make_space, read_trial, write_trial
+from fastbp.engine.maths.simd cimport (
+    LANES, LINE_VECS, lane_of, real, round_up, splat, transpose, vec,
+)
+from fastbp.engine.network.activation cimport slope_reads_net
+from fastbp.engine.network.loss cimport loss_named
+from fastbp.engine.network.shape cimport Layer
+
+
+@cython.final
+cdef class Objective:
+    """Immutable, so threads may share it. `plan` is a `Plan`."""
+
+    cdef Problem problem
+    cdef const double* recipe
+    cdef Arena arena
+    cdef object borrowed
+    cdef readonly int trials_per_vector
+
+    def __cinit__(self, layers, plan, training, validation, str loss, double penalty, recipe):
+        cdef Problem* problem = &self.problem
+        self.arena = Arena()
+        self.borrowed = (recipe, bytes(plan.paired))
+        problem.shape = read_shape(layers, self.arena)
+        problem.space = make_space(problem.shape.weights, plan.tiled)
+        problem.block_rows = plan.block_rows if plan.tiled else LANE_ROWS
+        problem.span = problem.block_rows // LANES if plan.tiled else LANE_ROWS
+        problem.shards = plan.shards
+        problem.paired = <const char*>address(self.borrowed[1], problem.shape.depth, 1)
+        problem.loss = loss_named(loss)
+        self.recipe = <const double*>address(recipe, initial.recipe_length(&problem.shape), 8)
+        self.trials_per_vector = problem.space.trials
+        self.pack(&problem.training, training)
+        if plan.tiled and not plan.paired[0] and count_blocks(problem, &problem.training) == 1:
+            self.transpose_inputs()
+        if validation is not None:
+            self.pack(&problem.validation, validation)
+        if penalty:
+            self.set_decay(penalty)
+
+    cdef inline void put(self, vec* to, Py_ssize_t index, double value) noexcept:
+        """Set a number that all trials share."""
+        if self.problem.space.tiled:
+            (<real*>to)[index] = <real>value
+        else:
+            to[index] = splat(<real>value)
+
+    cdef pack(self, Data* data, tuple arrays):
+        cdef Py_ssize_t inputs = self.problem.shape.inputs, outputs = self.problem.shape.outputs
+        cdef Py_ssize_t row, j, at, height = self.problem.block_rows, width = inputs + outputs + 2
+        cdef const double* weights
+        data.rows = borrow(arrays[2], 8, False, <void**>&weights)
+        cdef const double* x = <const double*>address(arrays[0], data.rows * inputs, 8)
+        cdef const double* y = <const double*>address(arrays[1], data.rows * outputs, 8)
+        cdef vec* blocks = self.arena.vecs(count_blocks(&self.problem,
+                                                        data) * width * self.problem.span)
+        data.blocks = blocks
+        for row in range(data.rows):
+            at = row // height * height * width + row % height
+            for j in range(inputs):
+                self.put(blocks, at + j * height, x[row * inputs + j])
+            self.put(blocks, at + inputs * height, 1)
+            for j in range(outputs):
+                self.put(blocks, at + (inputs + 1 + j) * height, y[row * outputs + j])
+            self.put(blocks, at + (width - 1) * height, weights[row])
+
+    cdef transpose_inputs(self):
+        cdef Problem* problem = &self.problem
+        cdef Py_ssize_t columns = problem.shape.layers[0].columns, padded = round_up(columns, LANES)
+        cdef real* by_rows = <real*>self.arena.vecs(padded * problem.span)
+        transpose(<const real*>problem.training.blocks, problem.block_rows, columns,
+                  problem.training.rows, by_rows, padded)
+        problem.inputs_by_rows = by_rows
+
+    cdef set_decay(self, double penalty):
+        cdef vec* decay = self.arena.vecs(self.problem.space.vecs)
+        cdef Py_ssize_t level, unit, i
+        cdef Layer layer
+        for level in range(self.problem.shape.depth):
+            layer = self.problem.shape.layers[level]
+            for unit in range(layer.units):
+                for i in range(layer.inputs):
+                    self.put(decay, layer.offset + unit * layer.columns + i, penalty)
+        self.problem.decay = decay
+
+    def draw(self, uint64_t seed, uint64_t trial, uint64_t restart, weights):
+        initial.draw(&self.problem.shape, self.recipe, seed, trial, restart,
+                     <double*>address(weights, self.problem.shape.weights, 8, True))
+
+
+@cython.final
+cdef class Evaluator:
+    """Scratch memory for an objective. One thread at a time may use it."""
+
+    cdef Objective objective
+    cdef Arena arena
+    cdef Workspace work
+    cdef vec* weights
+    cdef vec* gradient
+
+    def __cinit__(self, Objective objective not None):
+        cdef const Problem* problem = &objective.problem
+        cdef Workspace* work = &self.work
+        cdef Arena arena = Arena()
+        cdef Py_ssize_t level, v, units = 0, transposed = 0
+        cdef int together = 1 if problem.space.tiled else INTERLEAVED
+        cdef Layer layer
+        self.objective, self.arena = objective, arena
+        work.outputs = <vec**>arena.take(problem.shape.depth, sizeof(vec*))
+        work.nets = <vec**>arena.take(problem.shape.depth, sizeof(vec*))
+        work.pair_sums = <vec**>arena.take(problem.shape.depth, sizeof(vec*))
+        for level in range(problem.shape.depth):
+            layer = problem.shape.layers[level]
+            units = max(units, layer.units)
+            work.outputs[level] = arena.vecs((layer.units + 1) * problem.span * together)
+            work.nets[level] = work.outputs[level]
+            if slope_reads_net(layer.activation):
+                work.nets[level] = arena.vecs(layer.units * problem.span)
+            for v in range(problem.span):
+                work.outputs[level][layer.units * problem.span + v] = splat(1)
+            if problem.paired[level]:
+                work.pair_sums[level] = arena.vecs(layer.units * layer.columns * LINE_VECS)
+            elif problem.space.tiled:
+                transposed = max(transposed, round_up(layer.columns, LANES) * problem.span)
+        work.transposed = <real*>arena.vecs(transposed)
+        work.deltas[0] = arena.vecs(units * problem.span)
+        work.deltas[1] = arena.vecs(units * problem.span)
+        work.row_losses = arena.vecs(problem.span)
+        work.spare = arena.vecs(problem.space.vecs)
+
+    def evaluate(self, weights, errors, gradients):
+        cdef const Problem* problem = &self.objective.problem
+        cdef double* error_out
+        cdef Py_ssize_t count = borrow(errors, 8, True, <void**>&error_out)
+        cdef Py_ssize_t first = 0, n = problem.shape.weights
+        cdef const double* weights_in = <const double*>address(weights, count * n, 8)
+        cdef double* gradient_out = <double*>address(gradients, count * n, 8, True)
+        cdef int lane, lanes
+        cdef Point point
+        cdef vec check
+        cdef bint finite = True
+        if self.weights == NULL:
+            self.gradient = self.arena.vecs(problem.space.vecs)
+            self.weights = self.arena.vecs(problem.space.vecs)
+        point.weights, point.gradient = self.weights, self.gradient
+        with nogil:
+            while first < count:
+                lanes = <int>min(problem.space.trials, count - first)
+                for lane in range(lanes):
+                    write_trial(&problem.space, weights_in + (first + lane) * n, lane, self.weights)
+                evaluation.evaluate(problem, &self.work, &point, 1)
+                check = point.error + dot(&problem.space, self.weights, self.gradient)
+                for lane in range(lanes):
+                    error_out[first + lane] = lane_of(point.error, lane)
+                    finite = finite and isfinite(lane_of(check, lane))
+                    read_trial(&problem.space, self.gradient, lane,
+                               gradient_out + (first + lane) * n)
+                first += lanes
+        return finite

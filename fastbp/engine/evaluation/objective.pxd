@@ -1,0 +1,35 @@
+# What training minimises: the loss in the problem's layout, plus the L2 penalty.
+
+cimport fastbp.engine.evaluation.lanes as lanes
+cimport fastbp.engine.evaluation.tiles as tiles
+from fastbp.engine.evaluation.problem cimport Data, Problem
+from fastbp.engine.evaluation.workspace cimport Point, Workspace
+from fastbp.engine.maths.algebra cimport dot
+from fastbp.engine.maths.simd cimport mul_add, splat, vec
+
+
+cdef inline void loss(const Problem* problem, const Data* data, Workspace* work, Point* points,
+                      int count) noexcept nogil:
+    cdef int k
+    if problem.space.tiled:
+        for k in range(count):
+            points[k].error = tiles.evaluate(problem, data, work, points[k].weights,
+                                             points[k].gradient)
+    else:
+        lanes.evaluate(problem, data, work, points, count)
+
+
+cdef inline void _penalise(const Problem* problem, vec* pull, Point* point) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(problem.space.vecs):
+        pull[j] = problem.decay[j] * point.weights[j]
+        point.gradient[j] = point.gradient[j] + pull[j]
+    point.error = mul_add(splat(0.5), dot(&problem.space, pull, point.weights), point.error)
+
+
+cdef inline void evaluate(const Problem* problem, Workspace* work, Point* points,
+                          int count) noexcept nogil:
+    cdef int k
+    loss(problem, &problem.training, work, points, count)
+    for k in range(count if problem.decay != NULL else 0):
+        _penalise(problem, work.spare, &points[k])

@@ -1,0 +1,57 @@
+"""How the engine lays a problem out. The shape alone decides, never the CPU."""
+
+from collections.abc import Sequence
+
+from fastbp.engine.records import Layer, Plan
+
+LAYOUTS = ("lanes", "tiles")
+
+_LINE_REALS = {"float64": 8, "float32": 16}
+_LANE_PRODUCTS_PER_LANE = 500  # of rows and weights
+_BLOCK_LINES = 20  # not a power of two, or the columns of a block would fight for cache sets
+_SHARD_MULTIPLICATIONS = 3_000_000  # at least; less would not pay for waking a thread
+_MOST_PAIRED_WEIGHTS = 4096
+_MAX_SHARDS = 64
+_MAX_SHARD_REALS = 2**25  # in the gradients of all shards
+
+
+def multiplications(layers: Sequence[Layer], rows: int) -> int:
+    """Roughly the cost of one evaluation, counting an activation as twelve multiplications."""
+    return rows * (3 * _weights(layers) + 12 * sum(layer.units for layer in layers))
+
+
+def choose_layout(layers: Sequence[Layer], rows: int, dtype: str) -> str:
+    """Lanes up to about where batches run as fast on tiles. A lone trial prefers tiles sooner."""
+    shallow = len(layers) == 2 and layers[-1].units == 1  # has a faster lane kernel
+    most = _LANE_PRODUCTS_PER_LANE * _LINE_REALS[dtype] * (2 if shallow else 1)
+    return "lanes" if max(rows, 4) * _weights(layers) <= most else "tiles"
+
+
+def make_plan(layers: Sequence[Layer], rows: int, dtype: str, layout: str) -> Plan:
+    if layout == "lanes":
+        return Plan(tiled=False, block_rows=0, shards=1, paired=(False,) * len(layers))
+    line = _LINE_REALS[dtype]
+    lines = -(-rows // line)
+    block_lines = min(lines, _BLOCK_LINES)
+    most = min(
+        multiplications(layers, rows) // _SHARD_MULTIPLICATIONS,
+        lines // (2 * block_lines),
+        _MAX_SHARD_REALS // _weights(layers),
+        _MAX_SHARDS,
+    )
+    shards = 1 << max(most, 1).bit_length() - 1  # a power of two shares out evenly
+    paired = tuple(_pairs_are_faster(layer, lines / shards, line) for layer in layers)
+    return Plan(True, block_lines * line, shards, paired)
+
+
+def _weights(layers: Sequence[Layer]) -> int:
+    return layers[-1].offset + layers[-1].n_weights
+
+
+def _pairs_are_faster(layer: Layer, lines: float, line: int) -> bool:
+    """Compare the vector instructions of the two ways to sum a layer's gradient over a shard."""
+    if layer.n_weights > _MOST_PAIRED_WEIGHTS and min(layer.units, layer.inputs) > 4:
+        return False  # the partial sums would spill out of cache
+    by_pairs = layer.n_weights * (1.08 * lines + 7)
+    by_transposing = (max(layer.units, 3) + 4) * -(-layer.columns // line) * line * lines
+    return by_pairs < by_transposing

@@ -1,0 +1,105 @@
+# Normalised backpropagation. Equation (15) of Mandic and Chambers gives the rate that removes the
+# linearised error e of one output; with a share μ of that step, and a floor ε,
+#
+#     η = μ / (‖∇y‖² + ε)        Δw = η e ∇y
+#
+# For several outputs, with G = JJᵀ + εI, ‖Ge‖² / eᵀGe stands for ‖∇y‖² + ε, and Jᵀe for e ∇y.
+
+from libc.math cimport INFINITY
+
+cimport fastbp.engine.online.guards as guards
+cimport fastbp.engine.online.layers as layers
+cimport fastbp.engine.online.stream as stream
+from fastbp.engine.maths.simd cimport LINE_VECS, flattened, real
+from fastbp.engine.network.activation cimport LINEAR, TANH
+from fastbp.engine.online.gradient cimport Gradient, backpropagate, output_slope
+from fastbp.engine.online.learner cimport Block, Learner, Rule, make_rule
+
+cdef struct Settings:
+    real mu, eps, guarded
+    real low, high, steepest  # an output unit's range, and its greatest slope
+
+
+cdef inline real _rate(const void* settings, real power) noexcept nogil:
+    return (<const Settings*>settings).mu / (power + (<const Settings*>settings).eps)
+
+
+cdef inline real _curvature(const Learner* learner, real gradient_power, real eps,
+                            real least_slope) noexcept nogil:
+    """‖Gu‖² / uᵀGu, for the errors u in `direction`."""
+    cdef const real* u = <const real*>learner.direction
+    cdef const real* tangent = <const real*>learner.stack.last.tangent
+    cdef real along = gradient_power, moved, total = 0
+    cdef Py_ssize_t k
+    layers.push_forward(&learner.stack)
+    for k in range(learner.outputs):
+        along += eps * u[k] * u[k]
+    for k in range(learner.outputs):
+        moved = (output_slope(learner, k, least_slope) * tangent[k] + eps * u[k]) / along
+        total += moved * moved
+    return total * along
+
+
+cdef inline real update(Learner* learner, guards.Loudness loudness) noexcept nogil:
+    cdef const Settings* settings = <const Settings*>learner.settings
+    cdef bint guarded = learner.guarded
+    cdef real steepest = settings.steepest, least_slope = <real>0.05 * steepest if guarded else 0
+    cdef Gradient gradient = backpropagate(learner, least_slope)
+    cdef real eps = settings.eps, curvature, eta, distance
+    if guarded and gradient.output_power > 0:
+        eps += guards.regulariser(learner.guards, loudness,
+                                  gradient.power * (steepest * steepest / gradient.output_power))
+    if not gradient.power > 0:
+        return 0
+    curvature = gradient.power + eps
+    if learner.outputs > 1:
+        curvature = _curvature(learner, gradient.power, eps, least_slope)
+    eta = settings.mu / curvature if curvature > 0 else 0
+    distance = eta * gradient.size
+    if guarded and not guards.is_moderate(distance * gradient.power * distance):
+        return 0
+    layers.move(&learner.stack, distance)
+    return eta
+
+
+cdef inline Py_ssize_t _learn_usual(Learner learner, Block block, bint hidden) noexcept nogil:
+    """`learn_each` on a copy whose facts are restated, so that the compiler can drop branches."""
+    cdef layers.Stage stages[2]
+    cdef Settings settings = (<const Settings*>learner.settings)[0]
+    stages[0], stages[hidden] = learner.stack.stages[0], learner.stack.last[0]
+    learner.stack.stages, learner.stack.last = stages, stages + hidden
+    stages[0].activation, stages[0].lifts_zero = TANH, False
+    stages[hidden].activation = LINEAR
+    learner.outputs = stages[hidden].units = 1
+    learner.target_scaling.vecs = LINE_VECS
+    learner.guarded, learner.standardised = True, hidden
+    learner.low, learner.high = -INFINITY, INFINITY
+    settings.steepest, learner.settings = 1, &settings
+    return stream.learn_each(&learner, block, update)
+
+
+cdef inline flattened _learn_default(const Learner* learner, Block block,
+                                     Py_ssize_t* done) noexcept nogil:
+    if learner.standardised:
+        done[0] = _learn_usual(learner[0], block, True)
+    else:
+        done[0] = _learn_usual(learner[0], block, False)
+
+
+cdef inline Py_ssize_t learn(Learner* learner, Block block) noexcept nogil:
+    cdef const layers.Stage* first = learner.stack.stages
+    cdef Py_ssize_t done, hidden_layers = learner.stack.last - first
+    if stream.is_bare_linear_unit(learner):
+        return stream.learn_linear_unit(learner, block, _rate)
+    if learner.outputs == 1 and learner.stack.last.activation == LINEAR and (
+            not hidden_layers
+            or hidden_layers == 1 and first.activation == TANH and learner.standardised):
+        _learn_default(learner, block, &done)
+        return done
+    return stream.learn_each(learner, block, update)
+
+
+cdef inline Rule describe(Settings settings) noexcept nogil:
+    cdef Rule rule = make_rule(learn, &settings, sizeof(settings))
+    rule.guarded, rule.low, rule.high = settings.guarded != 0, settings.low, settings.high
+    return rule

@@ -1,0 +1,77 @@
+"""The plain records that cross between Python and the engine."""
+
+import enum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastbp._checks import Floats
+
+
+class Layer(NamedTuple):
+    inputs: int
+    units: int
+    activation: str
+    offset: int  # of the layer in the flat weights
+    columns: int  # weights of one unit: its inputs, then a bias if it has one
+
+    @property
+    def n_weights(self) -> int:
+        return self.units * self.columns
+
+
+class Plan(NamedTuple):
+    """The engine's `Problem` explains the fields."""
+
+    tiled: bool
+    block_rows: int
+    shards: int
+    paired: tuple[bool, ...]
+
+
+class Criteria(NamedTuple):
+    """The engine's `Criteria` explains the fields."""
+
+    goal: float
+    max_epochs: float
+    gain: float
+    patience: int
+    restarts: bool
+
+
+class Status(enum.StrEnum):
+    """How a trial ended. Each member equals its text. The order is the engine's."""
+
+    SOLVED = "solved"  # E reached the goal
+    OUT_OF_EPOCHS = "out of epochs"
+    STALLED = "stalled"  # the rule can make no further move
+    DIVERGED = "diverged"  # E overflowed, or grew 1e30-fold
+    CONVERGED = "converged"  # there is no goal, and the gains have ceased
+    STOPPED = "stopped"  # by the callback
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+STATUSES = tuple(Status)
+
+
+class Outcomes(NamedTuple):
+    """The arrays that the engine fills, one entry a trial."""
+
+    codes: NDArray[np.int8]  # indices into STATUSES
+    epochs: NDArray[np.int32]
+    restarts: NDArray[np.int32]
+    error: Floats
+    weights: Floats  # has no columns unless the weights are kept
+
+    @classmethod
+    def blank(cls, trials: int, kept_weights: int) -> "Outcomes":
+        return cls(
+            np.zeros(trials, np.int8),
+            np.zeros(trials, np.int32),
+            np.zeros(trials, np.int32),
+            np.zeros(trials),
+            np.zeros((trials, kept_weights)),
+        )

@@ -1,0 +1,1 @@
+"""Tables, sound, versioned archives and atomic writes."""

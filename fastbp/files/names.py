@@ -1,0 +1,50 @@
+"""Matching columns by name, and naming columns and cells in messages."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def fold(text: str) -> str:
+    """The form in which names are compared: no case, and no stray spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
+    """Positions of the `wanted` names. An exact match wins over one by `fold`."""
+    exact: dict[str, list[int]] = {}
+    folded: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        exact.setdefault(name, []).append(position)
+        folded.setdefault(fold(name), []).append(position)
+    matches = [(name, exact.get(name) or folded.get(fold(name), [])) for name in wanted]
+    if missing := [name for name, found in matches if not found]:
+        raise ValueError(f"the table has no column {listing(missing)}; it has {listing(names)}")
+    if repeated := {name: None for name, found in matches if len(found) > 1}:
+        raise ValueError(f"the table has more than one column named {listing(list(repeated))}")
+    positions = [found[0] for _, found in matches]
+    if twice := [names[j] for j, uses in Counter(positions).items() if uses > 1]:
+        raise ValueError(f"more than one name refers to column {listing(twice)}")
+    return positions
+
+
+def listing(values: Sequence[Any], most: int = 12) -> str:
+    rest = f" and {len(values) - most} more" if len(values) > most else ""
+    return ", ".join(repr(value) for value in values[:most]) + rest
+
+
+def cell_error(column: pd.Series[Any], faulty: Any, fault: str) -> ValueError:
+    """An error that names the first `faulty` cell; ``{}`` in `fault` stands for its value."""
+    rows = np.flatnonzero(faulty)
+    others = f" (and {len(rows) - 1} more in this column)" if len(rows) > 1 else ""
+    value = repr(str(column.iloc[rows[0]])[:60])
+    place = f"row {column.index[rows[0]]}, column {column.name!r}"
+    return ValueError(f"{place}{others}: {fault.format(value)}")

@@ -1,0 +1,102 @@
+"""Choosing the penalty, and the relevance of each input, by cross-validation.
+
+docs/tables.md describes the method. Its constants were chosen on public and generated tables.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from fastbp._checks import Floats
+from fastbp.fitting.folds import Candidate, Folds
+from fastbp.model.network import Network
+
+# Penalties, for rows of mean weight 1.
+_FIRST, _LIGHT, _LIGHTEST, _HEAVIEST = 3.0, 0.03, 1e-4, 1e3
+_STEP = math.sqrt(10)
+# The standard errors by which a candidate must win: for a lighter penalty, for uneven inputs,
+# and to count as a finding.
+_SLIGHTLY, _FIRMLY, _CLEARLY = 0.5, 1.5, 2.0
+
+_RELEVANCE_ROUNDS = 3
+_LEAST_RELEVANCE = 0.02
+_THOROUGH_EPOCHS = 1000
+
+
+class Search:
+    """A walk over penalties, in which each fold's network carries on from its last weights."""
+
+    def __init__(self, folds: Folds) -> None:
+        self._folds = folds
+
+    def best(self) -> Candidate:
+        folds = self._folds
+        best = self._walk(folds.fit(_FIRST, folds.even, folds.fresh))
+        if best.penalty > 3 * _LIGHT and folds.mean(best.losses) > folds.mean(folds.null) / 2:
+            best = self._seek_detail(best)
+        return self._focus(best) if folds.problem.network.n_inputs > 1 else best
+
+    def _walk(self, first: Candidate) -> Candidate:
+        """Lighten the penalty while that helps; if it never clearly did, try heavier ones."""
+        folds = self._folds
+        tried = [first]
+        while tried[-1].penalty > _LIGHTEST:
+            tried.append(self._step(tried[-1], 1 / _STEP))
+            if not folds.beats(tried[-1].losses, tried[-2].losses, _SLIGHTLY):
+                break
+        heaviest = first
+        while heaviest.penalty < _HEAVIEST and not folds.is_null(heaviest):
+            best = self._smoothest(tried)
+            if best is not heaviest and folds.beats(best.losses, folds.null, _CLEARLY):
+                break
+            heaviest = self._step(heaviest, _STEP)
+            tried.append(heaviest)
+        return self._smoothest(tried)
+
+    def _smoothest(self, tried: list[Candidate]) -> Candidate:
+        """The heaviest penalty that cross-validation cannot tell from the best."""
+        folds = self._folds
+        if folds.classifies:  # a faint signal barely moves the loss, yet it decides labels
+            tried = [each for each in tried if not folds.is_null(each)] or tried
+        best = min(tried, key=lambda each: folds.mean(each.losses))
+        close = [each for each in tried if not folds.beats(best.losses, each.losses, _SLIGHTLY)]
+        return max(close, key=lambda each: each.penalty)
+
+    def _seek_detail(self, smooth: Candidate) -> Candidate:
+        """Jump to a light penalty: waves and spirals lie beyond a plateau that ends the walk."""
+        folds = self._folds
+        usual = folds.epochs
+        if not folds.beats(smooth.losses, folds.null, _CLEARLY):
+            folds.epochs = _THOROUGH_EPOCHS
+        light = folds.fit(_LIGHT, folds.even, folds.fresh)
+        if folds.beats(light.losses, smooth.losses, _CLEARLY):
+            return self._walk(light)
+        if folds.classifies and folds.beats(folds.misses(light), folds.misses(smooth), _CLEARLY):
+            return light
+        folds.epochs = usual
+        return smooth
+
+    def _focus(self, best: Candidate) -> Candidate:
+        """Shrink the inputs that the network makes little use of, while that helps."""
+        folds = self._folds
+        for _ in range(_RELEVANCE_ROUNDS):
+            relevance = [_relevance(folds.problem.network, weights) for weights in best.weights]
+            focused = folds.fit(best.penalty, relevance, best.weights)
+            if not folds.beats(focused.losses, best.losses, _FIRMLY):
+                break
+            best = focused
+        return best
+
+    def _step(self, last: Candidate, factor: float) -> Candidate:
+        folds = self._folds
+        # A share of the first weights revives the units that the last penalty silenced.
+        starts = [old + 0.1 * new for old, new in zip(last.weights, folds.fresh, strict=True)]
+        return folds.fit(last.penalty * factor, last.relevance, starts)
+
+
+def _relevance(network: Network, weights: Floats) -> Floats:
+    """A factor for each input, of mean square about 1, that follows the weights on it."""
+    squares = np.square(network.unflatten(weights)[0][0]).sum(axis=0)
+    return np.asarray(np.sqrt(squares / (squares.mean() or 1)) + _LEAST_RELEVANCE)

@@ -1,0 +1,191 @@
+"""Input columns: matching them by name, and turning their cells into numbers."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastbp import limits
+from fastbp._checks import Floats, real_array, whole_number
+from fastbp.files.names import cell_error, find_columns, fold, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_Table = TypeVar("_Table", "pd.DataFrame", NDArray[Any])
+
+# A text column with more values than this must repeat them, or it is taken for an identifier.
+_FEW_CATEGORIES = 20
+# Such as "(3.5)", "3-", "$3", "3%" and "3.5 kg", which as categories would lose their order.
+_DRESSED_NUMBER = r"[-($€£ ]*[0-9][0-9.,]*[-)%$€£ ]*|-?[0-9]+[.,][0-9]+ ?[^0-9]+"
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns a model reads. A text column becomes one 0/1 input for each category."""
+
+    count: int
+    names: tuple[str, ...] | None = None
+    categories: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, X: Any) -> Columns:
+        """Describe a DataFrame, a matrix, or a vector (one column)."""
+        if not is_frame(X):
+            shape = np.shape(X)
+            if len(shape) not in (1, 2):
+                raise ValueError(f"X must be a table of rows and columns, not of shape {shape}")
+            return cls(shape[1] if len(shape) == 2 else 1)
+        names = frame_names(X)
+        if names is not None:
+            find_columns(names, names)
+        found = {j: categories_of(column) for j, (_, column) in enumerate(X.items())}
+        return cls(X.shape[1], names, {j: values for j, values in found.items() if values})
+
+    @property
+    def n_inputs(self) -> int:
+        return self.count + sum(len(values) - 1 for values in self.categories.values())
+
+    def encode(self, X: Any) -> Floats:
+        """Return the network's inputs for the rows of `X`, unscaled."""
+        if not is_frame(X):
+            if not self.categories:
+                return self._checked(real_array("X", _dense(X)))
+            import pandas as pd
+
+            X = pd.DataFrame(self._checked(np.asarray(X, dtype=object)), columns=self.names)
+        names = frame_names(X)
+        if self.names is not None and names is not None and names != self.names:
+            X = X.iloc[:, find_columns(self.names, names)]
+        self._checked(X)
+        if not self.categories:
+            return numeric_matrix(X)
+        blocks = [
+            _one_hot(column, self.categories[j]) if j in self.categories else numbers(column)
+            for j, (_, column) in enumerate(X.items())
+        ]
+        return np.ascontiguousarray(np.column_stack(blocks), dtype=np.float64)
+
+    def _checked(self, X: _Table) -> _Table:
+        if isinstance(X, np.ndarray) and X.ndim == 1 and self.count in (1, len(X)):
+            return X.reshape(-1, self.count)
+        if X.ndim != 2 or X.shape[1] != self.count:
+            raise ValueError(f"X has shape {X.shape}, but the model reads {self.count} columns")
+        return X
+
+
+def is_frame(values: Any) -> TypeGuard[pd.DataFrame]:
+    return "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].DataFrame)
+
+
+def is_series(values: Any) -> TypeGuard[pd.Series[Any]]:
+    return "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].Series)
+
+
+def frame_names(frame: pd.DataFrame) -> tuple[str, ...] | None:
+    """The column names, or None where they only count the columns."""
+    names: list[Any] = frame.columns.tolist()
+    return None if names == list(range(len(names))) else tuple(map(str, names))
+
+
+def require_complete(column: pd.Series[Any]) -> None:
+    if (missing := column.isna()).any():
+        raise cell_error(column, missing, "the value is missing (empty or NaN)")
+
+
+def numbers(column: pd.Series[Any]) -> Floats:
+    """A column as finite numbers, or an error that names the row."""
+    require_complete(column)
+    if column.dtype.kind not in "biufOSU":
+        raise TypeError(f"column {column.name!r} holds {column.dtype}: convert it to real numbers")
+    values = _parsed(column)
+    if not (finite := np.isfinite(values)).all():
+        raise cell_error(column, ~finite, "{} is not a finite number")
+    return values
+
+
+def numeric_matrix(frame: pd.DataFrame) -> Floats:
+    """A table as a matrix of finite numbers, or an error that names the row and column."""
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        matrix = np.ascontiguousarray(frame.to_numpy(np.float64, na_value=np.nan))
+        if np.isfinite(matrix).all():
+            return matrix
+    return np.column_stack([numbers(column) for _, column in frame.items()])
+
+
+def _is_text(column: pd.Series[Any]) -> bool:
+    """Whether a column names categories. Numbers with some text among them are refused."""
+    if column.dtype.name == "category":
+        return True
+    if column.dtype.kind not in "OSU":
+        return False
+    require_complete(column)
+    text = np.isnan(_parsed(column))
+    if 0 < text.sum() <= len(column) / 2:
+        fault = "{} is text among numbers; correct it, or declare the column categorical"
+        raise cell_error(column, text, fault)
+    if (
+        text.any()
+        and (dressed := text & column.astype(str).str.fullmatch(_DRESSED_NUMBER)).mean() > 0.5
+    ):
+        fault = "{} is not a plain number; correct it, or declare the column categorical"
+        raise cell_error(column, dressed, fault)
+    return bool(text.any())
+
+
+def _dense(X: Any) -> Any:
+    if hasattr(X, "toarray"):
+        whole_number("the size of a sparse X", math.prod(X.shape), 0, limits.MAX_VALUES)
+        return X.toarray()
+    return X
+
+
+def _parsed(column: pd.Series[Any]) -> Floats:
+    import pandas as pd
+
+    if column.dtype.kind not in "biuf":
+        try:
+            column = column.astype(np.float64)
+        except (TypeError, ValueError):
+            column = pd.to_numeric(column.astype(str), errors="coerce")
+    return column.to_numpy(np.float64, na_value=np.nan)
+
+
+def _category_names(column: pd.Series[Any]) -> tuple[NDArray[np.intp], list[str]]:
+    """Each cell's position in a list of the distinct values as text, in which 2.0 is "2"."""
+    require_complete(column)
+    codes, values = column.factorize()
+    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values.tolist())
+    return codes, [str(value) for value in whole]
+
+
+def categories_of(column: pd.Series[Any]) -> tuple[str, ...]:
+    """The sorted values of a text column; none for numbers."""
+    if not _is_text(column):
+        return ()
+    values = sorted(set(_category_names(column)[1]))
+    unrepeated = len(values) > max(_FEW_CATEGORIES, len(column) / 2)
+    if len(values) > limits.MAX_CATEGORIES or (unrepeated and column.dtype.name != "category"):
+        raise ValueError(
+            f"column {column.name!r} holds {len(values)} different texts in {len(column)} rows "
+            f"({listing(values, 3)}), too many for categories: leave it out, or make it numeric"
+        )
+    return tuple(values)
+
+
+def _one_hot(column: pd.Series[Any], categories: tuple[str, ...]) -> NDArray[np.bool_]:
+    codes, values = _category_names(column)
+    spellings = Counter(map(fold, categories))
+    index = {fold(name): j for j, name in enumerate(categories) if spellings[fold(name)] == 1}
+    index |= {name: j for j, name in enumerate(categories)}
+    found = np.array([index.get(value, index.get(fold(value), -1)) for value in values])[codes]
+    if (found < 0).any():
+        raise cell_error(column, found < 0, "the category {} was not in the training data")
+    return np.asarray(found[:, None] == np.arange(len(categories)))

@@ -1,0 +1,154 @@
+"""A trained network that predicts in the user's units."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from fastbp._checks import Floats, finite, float_dtype, frozen, real_array
+from fastbp.engine import loader
+from fastbp.files.outputs import FilePath
+from fastbp.model.columns import Columns
+from fastbp.model.file import read_model, write_model
+from fastbp.model.network import Network
+from fastbp.model.preparation import Preparation
+
+if TYPE_CHECKING:
+    from fastbp.engine.interface import Predictor
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+class Model:
+    """A network with its weights, or the average of several such members.
+
+    `weights` is ``(network.n_weights,)``, or ``(members, network.n_weights)``. A model never
+    changes, and may be used from many threads at once.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        weights: ArrayLike,
+        dtype: DTypeLike = "float64",
+        preparation: Preparation | None = None,
+    ) -> None:
+        self.network = network
+        self.dtype = float_dtype(dtype)
+        self.weights = frozen(finite("weights", network.shape_weights(weights, several=True)))
+        if not len(self.weights):
+            raise ValueError("a model needs at least one row of weights")
+        self.preparation = preparation or Preparation.bare(network)
+        self.preparation.check(network)
+
+        inputs, outputs = self.preparation.inputs, self.preparation.outputs
+        arrays = (
+            self.weights.reshape(-1, network.n_weights),
+            *(inputs.centre, inputs.divisor, outputs.centre, outputs.scale),
+        )
+        predictor: Predictor = loader.engine(self.dtype).Predictor(
+            network.layers, *(np.array(array, np.float64, order="C") for array in arrays)
+        )
+        self._run = predictor.predict
+        # Looked up once here, because predicting one row takes about a microsecond.
+        columns, targets = self.preparation.columns, self.preparation.targets
+        self._plain_row = None if columns.categories else (network.n_inputs,)
+        self._n_outputs = network.n_outputs
+        self._classes = targets.classes
+        self._binary = targets.flat and targets.output == "logistic"
+        self._flat = targets.flat
+
+    @property
+    def classes(self) -> NDArray[Any] | None:
+        """The labels, in the order of `predict_proba`; None for regression."""
+        return self._classes
+
+    @property
+    def input_names(self) -> tuple[str, ...] | None:
+        return self.preparation.columns.names
+
+    @property
+    def target_names(self) -> tuple[str, ...] | None:
+        return self.preparation.targets.names
+
+    @property
+    def members(self) -> list[Model]:
+        """The averaged networks, each as a model of its own."""
+        rows = self.weights.reshape(-1, self.network.n_weights)
+        return [Model(self.network, row, self.dtype, self.preparation) for row in rows]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict a value or label for each row of an array or DataFrame.
+
+        A DataFrame's columns are matched by name. The result is shaped like the training targets;
+        a bare network gives ``(rows, outputs)``.
+        """
+        outputs = self.outputs(X)
+        if self._classes is not None:
+            return self._classes.take(self.preparation.targets.class_indices(outputs))
+        return outputs.ravel() if self._flat else outputs
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class, or of 1 in each of several label columns."""
+        if self._classes is None:
+            raise ValueError("this is a regression model: it has no class probabilities")
+        outputs = self.outputs(X)
+        return np.hstack([1 - outputs, outputs]) if self._binary else outputs
+
+    def spread(self, X: Any) -> Floats:
+        """The members' standard deviation, for each predicted value or probability."""
+        if self.weights.size == self.network.n_weights:
+            raise ValueError("a spread needs several members: fit with starts=5, for example")
+        X = self.preparation.columns.encode(X)  # once, not for each member
+        on_numbers = replace(self.preparation, columns=Columns(self.network.n_inputs))
+        model = Model(self.network, self.weights, self.dtype, on_numbers)
+        mean, members = model.outputs(X), model.members
+        spread = np.zeros_like(mean)
+        for member in members:
+            spread = np.hypot(spread, member.outputs(X) - mean)
+        spread /= np.sqrt(len(members) - 1)
+        if self._classes is None:
+            return spread.ravel() if self._flat else spread
+        return np.repeat(spread, 2, axis=1) if self._binary else spread
+
+    def outputs(self, X: Any) -> Floats:
+        """The output layer for each row, in the user's units, as ``(rows, outputs)``."""
+        if not (
+            type(X) is np.ndarray
+            and X.dtype is _FLOAT64
+            and X.shape[1:] == self._plain_row
+            and X.flags.carray
+        ):
+            X = self.preparation.columns.encode(X)
+        outputs = np.empty((len(X), self._n_outputs))
+        row = self._run(X, outputs)
+        if row >= 0:
+            real_array("X", X)
+            raise ValueError(f"row {row} of X is so large that its prediction overflows")
+        return outputs
+
+    def save(self, path: FilePath) -> None:
+        """Write the model to exactly `path`, atomically and without pickle."""
+        write_model(path, self.network, self.weights, self.dtype, self.preparation)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        content = io.BytesIO()
+        write_model(content, self.network, self.weights, self.dtype, self.preparation)
+        return load, (content.getvalue(),)
+
+    def __repr__(self) -> str:
+        members = f", mean of {len(self.weights)}" if self.weights.ndim == 2 else ""
+        classes = "" if self._classes is None else f", {len(self._classes)} classes"
+        return f"<Model of {self.network}{members}{classes}>"
+
+
+def load(path: FilePath | bytes) -> Model:
+    """Read a model that `Model.save` wrote, from its path or from the file's bytes."""
+    return read_model(path, Model)
+
+
+load.__module__ = "fastbp"  # the name that pickles carry

@@ -1,0 +1,102 @@
+"""Weighted rows of inputs and targets, and their checks against a network."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastbp import _checks, limits
+from fastbp._checks import Floats
+from fastbp.model.activations import ACTIVATIONS
+from fastbp.model.network import Network
+
+
+class Rows(NamedTuple):
+    X: Floats
+    y: Floats
+    weight: Floats
+
+    def take(self, chosen: NDArray[Any]) -> "Rows":
+        return Rows(self.X[chosen], self.y[chosen], self.weight[chosen])
+
+    def in_use(self) -> "Rows":
+        """Without the rows that weigh nothing, which must act exactly as if they were absent."""
+        used = self.weight > 0
+        return self if used.all() else self.take(used)
+
+    def merged(self) -> "Rows":
+        """Equal rows as one of their total weight, in an order that depends on the values alone.
+
+        A repeated row and a weighted one then give the same bits.
+        """
+        first, position = distinct(np.hstack([self.X, self.y]))
+        return self.take(first)._replace(weight=np.bincount(position, self.weight).astype(float))
+
+
+def distinct(rows: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Where each distinct row first occurs, and each row's position among them."""
+    # Rows as bytes sort far faster than np.unique(axis=0). Adding 0 turns -0.0 into 0.0.
+    keys = np.ascontiguousarray(rows + 0.0).view(f"V{rows[0].nbytes}").ravel()
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+def check_rows(
+    network: Network,
+    dtype: str,
+    prefix: str,
+    X: ArrayLike,
+    y: ArrayLike,
+    weight: ArrayLike | None = None,
+) -> Rows:
+    """Read-only copies. `prefix` goes before the arrays' names in messages."""
+    inputs = _matrix(f"{prefix}X", X, network.n_inputs, "inputs")
+    targets = _matrix(f"{prefix}y", y, network.n_outputs, "outputs")
+    rows = _checks.whole_number(f"the number of {prefix}rows", len(inputs), 1, limits.MAX_ROWS)
+    if len(targets) != rows:
+        raise ValueError(f"{prefix}X has {rows} rows but {prefix}y has {len(targets)}")
+    _check_reachable(f"{prefix}y", targets, network.output)
+    weights = row_weights(f"{prefix}sample_weight", weight, rows)
+    if not weights.any():
+        raise ValueError(f"{prefix}sample_weight is zero for every row")
+    for name, values in {"X": inputs, "y": targets, "sample_weight": weights}.items():
+        largest = max(values.max(), -values.min())
+        if largest > limits.MAX_MAGNITUDE[dtype]:
+            raise ValueError(
+                f"{prefix}{name} reaches {largest:.3g}, too large to square in {dtype}; "
+                "scale it, as Problem.regression does"
+            )
+    return Rows(*map(_checks.frozen, (inputs, targets, weights)))
+
+
+def _matrix(name: str, values: ArrayLike, columns: int, role: str) -> Floats:
+    array = _checks.real_array(name, values)
+    if array.ndim == 1 and columns == 1:
+        return array[:, None]
+    if array.ndim != 2 or array.shape[1] != columns:
+        raise ValueError(
+            f"{name} must have shape (rows, {columns}) to match the network's {role}, "
+            f"not {array.shape}"
+        )
+    return array
+
+
+def _check_reachable(name: str, targets: Floats, output: str) -> None:
+    low, high = ACTIVATIONS[output][:2]
+    if targets.min() < low or targets.max() > high:
+        raise ValueError(
+            f"{name} runs from {targets.min():g} to {targets.max():g}, outside the range "
+            f"[{low:g}, {high:g}] of a {output} output; scale it or use a linear output"
+        )
+    if output == "softmax" and not np.allclose(targets.sum(axis=1), 1):
+        raise ValueError(f"each row of {name} must sum to 1 for a softmax output")
+
+
+def row_weights(name: str, weight: ArrayLike | None, rows: int) -> Floats:
+    if weight is None:
+        return np.ones(rows)
+    array = _checks.real_array(name, weight)
+    if array.shape != (rows,):
+        raise ValueError(f"{name} must have shape ({rows},), not {array.shape}")
+    if array.min() < 0:
+        raise ValueError(f"{name}[{array.argmin()}] is negative")
+    return array

@@ -1,0 +1,127 @@
+"""What a model predicts: numbers or class labels, and how they map to network outputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastbp import limits
+from fastbp._checks import Floats, choice, real_array
+from fastbp.model import columns
+
+TASKS = ("regression", "classification")
+_MOST_NUMBERED_CLASSES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """`count` target columns; `flat` if they came as a vector.
+
+    `classes` is None for regression. Two classes share one logistic output, more get a softmax,
+    and several columns of 0/1 labels get a logistic output each.
+    """
+
+    count: int
+    flat: bool = False
+    names: tuple[str, ...] | None = None
+    classes: NDArray[Any] | None = None
+
+    @classmethod
+    def of(cls, y: Any, task: str | None) -> Targets:
+        task = guess_task(y) if task is None else choice("task", task, TASKS)
+        return cls.numeric(y) if task == "regression" else cls.labelled(y)
+
+    @classmethod
+    def numeric(cls, y: Any) -> Targets:
+        shape = np.shape(y)
+        if len(shape) not in (1, 2) or 0 in shape[1:]:
+            raise ValueError(f"y must be a vector or a table of targets, not of shape {shape}")
+        names = None
+        if columns.is_frame(y):
+            names = columns.frame_names(y)
+        elif columns.is_series(y) and y.name is not None:
+            names = (str(y.name),)
+        return cls(shape[1] if len(shape) == 2 else 1, len(shape) == 1, names)
+
+    @classmethod
+    def labelled(cls, y: Any) -> Targets:
+        layout = cls.numeric(y)
+        try:
+            classes = np.unique(_labels(y))
+        except TypeError:
+            raise TypeError("the labels must be all numbers or all text, none missing") from None
+        if classes.dtype.kind == "O" and not all(isinstance(label, str) for label in classes):
+            classes = np.array(classes.tolist())
+        if classes.dtype.kind not in "biufU" and not isinstance(classes[0], str):
+            raise TypeError(f"the labels must be numbers or text, not {type(classes[0]).__name__}")
+        if classes.dtype.kind == "f":
+            real_array("the labels", classes)
+        if len(classes) < 2:
+            raise ValueError("classification needs two classes or more; y has only one class")
+        if len(classes) > limits.MAX_CLASSES:
+            raise ValueError(f"y has {len(classes)} classes; the limit is {limits.MAX_CLASSES}")
+        if layout.count > 1 and classes.tolist() != [0, 1]:
+            raise ValueError("classification takes one column of labels, or several of 0 and 1")
+        return cls(layout.count, layout.count == 1, layout.names, classes)
+
+    @property
+    def output(self) -> str:
+        """The activation of the output layer."""
+        if self.classes is None:
+            return "linear"
+        return "logistic" if len(self.classes) == 2 else "softmax"
+
+    @property
+    def n_outputs(self) -> int:
+        return self.count if self.classes is None or len(self.classes) == 2 else len(self.classes)
+
+    def encode(self, y: Any) -> Floats:
+        """Return the outputs that the network should give, unscaled."""
+        if self.numeric(y).count != self.count:
+            raise ValueError(f"y has shape {np.shape(y)}, but the model has {self.count} targets")
+        if self.classes is None:
+            y = y.to_frame() if columns.is_series(y) else y
+            values = columns.numeric_matrix(y) if columns.is_frame(y) else real_array("y", y)
+            return values.reshape(-1, self.count)
+        labels = _labels(y)
+        if not (known := np.isin(labels, self.classes)).all():
+            raise ValueError(f"the label {labels[~known].tolist()[0]!r} is not a training class")
+        if self.output == "logistic":
+            return np.asarray(labels == self.classes[1], np.float64).reshape(-1, self.count)
+        return np.asarray(labels.reshape(-1, 1) == self.classes, np.float64)
+
+    def class_indices(self, outputs: Floats) -> NDArray[np.intp]:
+        """Positions in `classes` of the likeliest labels."""
+        if self.output == "softmax":
+            return np.asarray(outputs.argmax(axis=-1))
+        return ((outputs[..., 0] if self.flat else outputs) > 0.5).astype(np.intp)
+
+
+def guess_task(y: Any) -> str:
+    """Classification for text, 0/1 columns, or up to ten whole numbers that each recur."""
+    frame = y.to_frame() if columns.is_series(y) else y
+    if columns.is_frame(frame) and any(
+        columns.categories_of(column) for _, column in frame.items()
+    ):
+        return "classification"
+    layout, values = Targets.numeric(y), _labels(y)
+    if values.dtype.kind in "bU" or (values.size and isinstance(values.flat[0], str)):
+        return "classification"
+    distinct = np.unique(real_array("y", values))
+    numbered = (
+        layout.count == 1
+        and 2 <= len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(values) / 2)
+        and (distinct == distinct.round()).all()
+    )
+    return "classification" if numbered or distinct.tolist() == [0, 1] else "regression"
+
+
+def _labels(y: Any) -> NDArray[Any]:
+    y = y.to_frame() if columns.is_series(y) else y
+    if columns.is_frame(y):
+        for _, column in y.items():
+            columns.require_complete(column)
+    return np.asarray(y)

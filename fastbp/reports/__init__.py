@@ -1,0 +1,1 @@
+"""Tables of results and figures, whatever they show."""

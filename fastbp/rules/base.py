@@ -1,0 +1,94 @@
+"""What every rule has: a name, checked settings, and a kernel in the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import Field, field, fields, is_dataclass
+from typing import Any, ClassVar, Protocol
+
+from fastbp import _checks
+from fastbp._checks import Floats
+from fastbp.model.network import Network
+
+# The built-in rules by name. Each class enters itself.
+RULES: dict[str, type[Rule]] = {}
+ONLINE_RULES: dict[str, type[Rule]] = {}
+
+DEFAULT_RATE = 0.01
+
+
+class Trainable(Protocol):
+    """What a rule may ask of a `Problem`."""
+
+    @property
+    def network(self) -> Network: ...
+    @property
+    def y(self) -> Floats: ...
+    @property
+    def sample_weight(self) -> Floats | None: ...
+    @property
+    def loss(self) -> str | None: ...
+    @property
+    def penalty(self) -> float: ...
+    @property
+    def rate(self) -> float | None: ...
+
+
+def setting(default: float | None, **bounds: float) -> Any:
+    """A numeric field of a rule. `bounds` are those of `_checks.real_number`."""
+    return field(default=default, metadata={"bounds": {"at_most": 1e30, **bounds}})
+
+
+class Rule:
+    """A way to choose the next weights. Subclasses are frozen dataclasses of its settings."""
+
+    name: ClassVar[str]
+    kernel: ClassVar[str] = ""  # its file in engine/rules, if it trains on batches
+    online_kernel: ClassVar[str] = ""  # its file in engine/online/rules, if it learns streams
+    restarts_by_default: ClassVar[bool] = False
+    one_at_a_time: ClassVar[bool] = False  # needs the tile layout
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("fastbp.") and "name" in vars(cls):
+            cls.__module__ = "fastbp"  # the name that pickles carry
+            for kernel, named in ((cls.kernel, RULES), (cls.online_kernel, ONLINE_RULES)):
+                if kernel:
+                    named[cls.name] = cls
+
+    def _fields(self) -> Iterable[Field[Any]]:
+        return fields(self) if is_dataclass(self) else ()
+
+    def __post_init__(self) -> None:
+        for each in self._fields():
+            value = getattr(self, each.name)
+            if "bounds" in each.metadata and not (value is None and each.default is None):
+                vars(self)[each.name] = _checks.real_number(
+                    each.name, value, **each.metadata["bounds"]
+                )
+
+    @property
+    def label(self) -> str:
+        """The name, with the settings that differ from the defaults."""
+        defaults = {each.name: each.default for each in self._fields()}
+        changed = ", ".join(
+            f"{key}={value:g}" if isinstance(value, float) else f"{key}={value!r}"
+            for key, value in vars(self).items()
+            if key not in defaults or value != defaults[key]
+        )
+        return f"{self.name}({changed})" if changed else self.name
+
+    def identity(self) -> str:
+        """Equal for rules that give the same results."""
+        return repr(self)
+
+    def kernel_settings(self, problem: Trainable) -> dict[str, float]:
+        """The kernel's `Settings`, by name. Raises if the rule cannot run on the problem."""
+        return dict(vars(self))
+
+    def online_settings(self, network: Network) -> dict[str, float]:
+        """The online kernel's `Settings`, by name."""
+        return dict(vars(self))
+
+    def multiplications(self, problem: Trainable, evaluation: int) -> int:
+        """Roughly the cost of an epoch, given that of an evaluation."""
+        return evaluation
