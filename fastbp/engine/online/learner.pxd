@@ -1,7 +1,7 @@
 # What an online rule sees, and what it declares.
 #
-# Each file of online/rules/ has a struct `Settings`, a function `learn`, and a function `describe`
-# that returns its `Rule`. Most give `stream.learn_each` their update of the weights.
+# Each file of online/rules/ has a struct `Settings`, the functions of dispatch.pxd.in, and a
+# function `describe` that returns its `Rule`. Predicting, scaling and the guards are sample.pxd's.
 
 from libc.math cimport INFINITY
 
@@ -24,20 +24,15 @@ cdef struct Block:
     real* e
     real* steps
 
-cdef struct Learner
-
-# Learns from a block that is not empty, and returns how many samples it got through.
-ctypedef Py_ssize_t (*Learn)(Learner* learner, Block block) noexcept nogil
-
 cdef struct Rule:
-    Learn learn
+    int kernel  # set by the dispatcher
     Stored settings
     bint guarded  # wants the guards of guards.pxd around its update
     real low, high  # the targets that they let through
 
 cdef struct Learner:
-    const Rule* rule
-    # Copied from the rule, so that a kernel may restate them as constants.
+    # The rule's facts, apart, so that they can be restated as constants.
+    int kernel
     const void* settings
     bint guarded, standardised
     real low, high
@@ -59,9 +54,9 @@ cdef struct Learner:
     vec* believed  # the targets, without their outliers
 
 
-cdef inline Rule make_rule(Learn learn, const void* settings, size_t settings_bytes) noexcept nogil:
+cdef inline Rule make_rule(const void* settings, size_t settings_bytes) noexcept nogil:
     cdef Rule rule
-    rule.learn, rule.settings = learn, stored(settings, settings_bytes)
+    rule.kernel, rule.settings = -1, stored(settings, settings_bytes)
     rule.guarded, rule.low, rule.high = False, -INFINITY, INFINITY
     return rule
 
@@ -119,7 +114,7 @@ cdef inline Py_ssize_t reals_needed(const Shape* shape) noexcept nogil:
     return _lay_out(&unused, shape, 0) // sizeof(real)
 
 
-cdef inline void set_up(Learner* learner, const Shape* shape, const Rule* rule, bint standardised,
+cdef inline void set_up(Learner* learner, const Shape* shape, Rule* rule, bint standardised,
                         real* memory) noexcept nogil:
     """`memory` holds `reals_needed` numbers: zeros at first, or an earlier learner's.
 
@@ -128,8 +123,9 @@ cdef inline void set_up(Learner* learner, const Shape* shape, const Rule* rule, 
     _lay_out(learner, shape, <size_t>memory)
     learner.stack.stages = <Stage*>memory
     learner.stack.last = learner.stack.stages + shape.depth - 1
-    learner.rule, learner.standardised = rule, standardised
-    learner.settings, learner.guarded = &rule.settings.values[0], rule.guarded
+    learner.kernel, learner.standardised = rule.kernel, standardised
+    learner.settings = rule.settings.values
+    learner.guarded = rule.guarded
     learner.low, learner.high = rule.low, rule.high
     learner.inputs, learner.outputs = shape.inputs, shape.outputs
     learner.biased = shape.layers[0].columns > shape.inputs

@@ -2,6 +2,7 @@
 
 from libc.string cimport memcpy
 
+cimport fastbp.engine.online.dispatch as dispatch
 cimport fastbp.engine.online.guards as guards
 cimport fastbp.engine.online.layers as layers
 cimport fastbp.engine.online.scaling as scaling
@@ -9,9 +10,6 @@ from fastbp.engine.maths.simd cimport REAL_MAX, real, vec
 from fastbp.engine.network.activation cimport LINEAR
 from fastbp.engine.online.learner cimport Learner
 from fastbp.engine.online.lines cimport all_finite, clear, magnitude, power_of, vector_at, within
-
-# Moves the weights against the errors in `learner.direction`, and returns its step size.
-ctypedef real (*Update)(Learner* learner, guards.Loudness loudness) noexcept nogil
 
 
 cdef inline bint _scales_targets(const Learner* learner) noexcept nogil:
@@ -106,7 +104,7 @@ cdef inline bint _pass_over(Learner* learner, const real* x, const real* d, real
 
 
 cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, real* e,
-                       real* step, Update update) noexcept nogil:
+                       real* step) noexcept nogil:
     """Predict, then learn. Returns False for a sample that cannot be got past."""
     cdef layers.Stack* stack = &learner.stack
     cdef real power = take_in(learner, x)
@@ -121,6 +119,8 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
         loudness = guards.listen(learner.guards, power)
         if learner.standardised and loudness != guards.HELD:
             scaling.track(&learner.input_scaling, learner.raw_input, learner.biased)
+    if learner.standardised:
+        power = power_of(stack.stages.input, stack.stages.input_vecs)
     respond(learner, y)
     for k in range(learner.outputs):
         (<real*>learner.direction)[k] = e[k] = d[k] - y[k]
@@ -137,10 +137,8 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
                                                                                    loudness)):
             clear(stack.last.weights, learner.outputs * stack.last.input_vecs)
             clear(learner.direction, stack.last.unit_vecs)
-    if learner.standardised:
-        power = power_of(stack.stages.input, stack.stages.input_vecs)
     stack.stages.power = power + stack.bias
-    step[0] = update(learner, loudness)
+    step[0] = dispatch.update(learner, loudness)
 
     if loudness == guards.HELD:
         _probe(learner, e)

@@ -1,20 +1,18 @@
 # Blocks of samples. Each function returns how many it got through.
 
+from libc.math cimport INFINITY
+
+cimport fastbp.engine.online.dispatch as dispatch
+cimport fastbp.engine.online.rules.nbp as nbp
 cimport fastbp.engine.online.sample as sample
 from fastbp.engine.maths.algebra cimport CHAINS, fold
-from fastbp.engine.maths.simd cimport LANES, LINE_VECS, REAL_MAX, mul_add, real, splat, vec
-from fastbp.engine.network.activation cimport LINEAR
+from fastbp.engine.maths.simd cimport (
+    LANES, LINE_VECS, REAL_MAX, flattened, mul_add, real, splat, vec,
+)
+from fastbp.engine.network.activation cimport LINEAR, TANH
+from fastbp.engine.online.layers cimport Stage
 from fastbp.engine.online.learner cimport Block, Learner
 from fastbp.engine.online.lines cimport all_finite, magnitude, vector_at
-from fastbp.engine.settings cimport Stored
-
-# The step size of an update along the gradient, given ‖∂y/∂w‖².
-ctypedef real (*Rate)(const void* settings, real power) noexcept nogil
-
-
-cdef inline bint is_bare_linear_unit(const Learner* learner) noexcept nogil:
-    return (learner.stack.stages == learner.stack.last and learner.outputs == 1
-            and learner.stack.last.activation == LINEAR and not learner.guarded)
 
 
 cdef inline void _sweep(vec* weights, vec pull, vec earlier, vec x, vec* product,
@@ -25,12 +23,12 @@ cdef inline void _sweep(vec* weights, vec pull, vec earlier, vec x, vec* product
     power[0] = mul_add(x, x, power[0])
 
 
-cdef inline Py_ssize_t learn_linear_unit(Learner* learner, Block block, Rate rate) noexcept nogil:
-    """NLMS and LMS: `learn_each` for a bare linear unit, in one pass over the weights.
+cdef inline Py_ssize_t _learn_linear_unit(Learner* learner, Block block) noexcept nogil:
+    """NLMS and LMS: `_learn_each` for a bare linear unit, in one pass over the weights.
 
     A sample's update is made on the way to the next one's output.
     """
-    cdef Stored settings = learner.rule.settings
+    cdef int kernel = learner.kernel
     cdef vec* weights = learner.stack.last.weights
     cdef Py_ssize_t inputs = learner.inputs, vecs = learner.stack.last.input_vecs, n, v, k
     cdef Py_ssize_t whole = inputs // (CHAINS * LANES) * CHAINS
@@ -56,7 +54,7 @@ cdef inline Py_ssize_t learn_linear_unit(Learner* learner, Block block, Rate rat
                     _sweep(weights + v + k, splat(pull), vector_at(earlier, inputs, v + k),
                            vector_at(x, inputs, v + k), &products[k], &powers[k])
         power = fold(powers, CHAINS) + bias_power
-        step = rate(settings.values, power) if power > 0 else 0
+        step = dispatch.linear_rate(kernel, learner.settings, power) if power > 0 else 0
         y = fold(products, CHAINS) + offset
         e = block.d[n] - y
         if not (power <= REAL_MAX and magnitude(e) <= REAL_MAX):
@@ -72,23 +70,56 @@ cdef inline Py_ssize_t learn_linear_unit(Learner* learner, Block block, Rate rat
     return block.count
 
 
-cdef inline Py_ssize_t learn_each(Learner* learner, Block block,
-                                  sample.Update update) noexcept nogil:
+cdef inline Py_ssize_t _learn_each(Learner* learner, Block block) noexcept nogil:
     cdef Py_ssize_t n, at
     cdef real step
     for n in range(block.count):
         at = n * learner.outputs
         if not sample.learn(learner, block.x + n * block.x_step, block.d + at, block.y + at,
-                            block.e + at, &step, update):
+                            block.e + at, &step):
             return n
         if block.steps != NULL:
             block.steps[n] = step
     return block.count
 
 
+cdef inline Py_ssize_t _learn_usual(Learner learner, Block block, bint hidden) noexcept nogil:
+    """`_learn_each` on a copy whose facts are restated, so that the compiler can drop branches."""
+    cdef Stage stages[2]
+    cdef nbp.Settings settings = (<const nbp.Settings*>learner.settings)[0]
+    stages[0], stages[hidden] = learner.stack.stages[0], learner.stack.last[0]
+    learner.stack.stages, learner.stack.last = stages, stages + hidden
+    stages[0].activation, stages[0].lifts_zero = TANH, False
+    stages[hidden].activation = LINEAR
+    learner.outputs = stages[hidden].units = 1
+    learner.target_scaling.vecs = LINE_VECS
+    learner.kernel, learner.guarded, learner.standardised = dispatch.NBP, True, hidden
+    learner.low, learner.high = -INFINITY, INFINITY
+    settings.steepest, learner.settings = 1, &settings
+    return _learn_each(&learner, block)
+
+
+cdef inline flattened _learn_default(const Learner* learner, Block block,
+                                     Py_ssize_t* done) noexcept nogil:
+    if learner.standardised:
+        done[0] = _learn_usual(learner[0], block, True)
+    else:
+        done[0] = _learn_usual(learner[0], block, False)
+
+
 cdef inline Py_ssize_t learn(Learner* learner, Block block) noexcept nogil:
     """The block must not be empty. If it is cut short, the learner is not to be used further."""
-    cdef Py_ssize_t done = learner.rule.learn(learner, block)
+    cdef const Stage* first = learner.stack.stages
+    cdef Py_ssize_t done, hidden_layers = learner.stack.last - first
+    cdef bint one_linear_output = learner.outputs == 1 and learner.stack.last.activation == LINEAR
+    cdef bint usual = not hidden_layers or (hidden_layers == 1 and first.activation == TANH
+                                            and learner.standardised)
+    if one_linear_output and not hidden_layers and not learner.guarded:
+        done = _learn_linear_unit(learner, block)
+    elif one_linear_output and usual and learner.kernel == dispatch.NBP:
+        _learn_default(learner, block, &done)
+    else:
+        done = _learn_each(learner, block)
     if done == block.count and not all_finite(<real*>learner.guards, learner.state_reals):
         return done - 1
     return done

@@ -2,6 +2,7 @@
 
 from libc.string cimport memset
 
+cimport fastbp.engine.online.dispatch as dispatch
 cimport fastbp.engine.online.rules.nbp as online
 cimport fastbp.engine.online.sample as sample
 from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
@@ -26,13 +27,14 @@ cdef inline void propose(Trials* trials) noexcept nogil:
     cdef online.Rule rule = online.describe((<const online.Settings*>trials.settings)[0])
     if lanes_of(trials.fresh):
         memset(trials.scratch, 0, reals * sizeof(real))
+    rule.kernel = dispatch.NBP
     set_up(&learner, &problem.shape, &rule, False, trials.scratch)
     exchange_weights(&learner.stack, learner.biased, <real*>trials.weights, True)
     for row in range(problem.training.rows):
         source = row_at(problem, &problem.training, row)
         for j in range(inputs + 1 + outputs):
             values[j] = source[j * problem.block_rows]
-        sound &= sample.learn(&learner, values, d, y, y + outputs, &step, online.update)
+        sound &= sample.learn(&learner, values, d, y, y + outputs, &step)
         steps += step
     exchange_weights(&learner.stack, learner.biased, <real*>trials.weights, False)
     trials.rate = splat(<real>(steps / problem.training.rows))

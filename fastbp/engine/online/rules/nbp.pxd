@@ -5,22 +5,18 @@
 #
 # For several outputs, with G = JJᵀ + εI, ‖Ge‖² / eᵀGe stands for ‖∇y‖² + ε, and Jᵀe for e ∇y.
 
-from libc.math cimport INFINITY
-
 cimport fastbp.engine.online.guards as guards
 cimport fastbp.engine.online.layers as layers
-cimport fastbp.engine.online.stream as stream
-from fastbp.engine.maths.simd cimport LINE_VECS, flattened, real
-from fastbp.engine.network.activation cimport LINEAR, TANH
+from fastbp.engine.maths.simd cimport real
 from fastbp.engine.online.gradient cimport Gradient, backpropagate, output_slope
-from fastbp.engine.online.learner cimport Block, Learner, Rule, make_rule
+from fastbp.engine.online.learner cimport Learner, Rule, make_rule
 
 cdef struct Settings:
     real mu, eps, guarded
     real low, high, steepest  # an output unit's range, and its greatest slope
 
 
-cdef inline real _rate(const void* settings, real power) noexcept nogil:
+cdef inline real linear_rate(const void* settings, real power) noexcept nogil:
     return (<const Settings*>settings).mu / (power + (<const Settings*>settings).eps)
 
 
@@ -62,44 +58,7 @@ cdef inline real update(Learner* learner, guards.Loudness loudness) noexcept nog
     return eta
 
 
-cdef inline Py_ssize_t _learn_usual(Learner learner, Block block, bint hidden) noexcept nogil:
-    """`learn_each` on a copy whose facts are restated, so that the compiler can drop branches."""
-    cdef layers.Stage stages[2]
-    cdef Settings settings = (<const Settings*>learner.settings)[0]
-    stages[0], stages[hidden] = learner.stack.stages[0], learner.stack.last[0]
-    learner.stack.stages, learner.stack.last = stages, stages + hidden
-    stages[0].activation, stages[0].lifts_zero = TANH, False
-    stages[hidden].activation = LINEAR
-    learner.outputs = stages[hidden].units = 1
-    learner.target_scaling.vecs = LINE_VECS
-    learner.guarded, learner.standardised = True, hidden
-    learner.low, learner.high = -INFINITY, INFINITY
-    settings.steepest, learner.settings = 1, &settings
-    return stream.learn_each(&learner, block, update)
-
-
-cdef inline flattened _learn_default(const Learner* learner, Block block,
-                                     Py_ssize_t* done) noexcept nogil:
-    if learner.standardised:
-        done[0] = _learn_usual(learner[0], block, True)
-    else:
-        done[0] = _learn_usual(learner[0], block, False)
-
-
-cdef inline Py_ssize_t learn(Learner* learner, Block block) noexcept nogil:
-    cdef const layers.Stage* first = learner.stack.stages
-    cdef Py_ssize_t done, hidden_layers = learner.stack.last - first
-    if stream.is_bare_linear_unit(learner):
-        return stream.learn_linear_unit(learner, block, _rate)
-    if learner.outputs == 1 and learner.stack.last.activation == LINEAR and (
-            not hidden_layers
-            or hidden_layers == 1 and first.activation == TANH and learner.standardised):
-        _learn_default(learner, block, &done)
-        return done
-    return stream.learn_each(learner, block, update)
-
-
 cdef inline Rule describe(Settings settings) noexcept nogil:
-    cdef Rule rule = make_rule(learn, &settings, sizeof(settings))
+    cdef Rule rule = make_rule(&settings, sizeof(settings))
     rule.guarded, rule.low, rule.high = settings.guarded != 0, settings.low, settings.high
     return rule
