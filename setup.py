@@ -13,12 +13,16 @@ from setuptools.command.build_ext import build_ext
 
 MSVC = sys.platform == "win32"
 SCALAR = MSVC or os.environ.get("FASTBP_SCALAR") == "1"
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")  # free-threaded Python has none
 CHECKED = os.environ.get("FASTBP_CHECKED") == "1"
 
 ISA_FLAGS = {"baseline": []}
-if sysconfig.get_platform().endswith("x86_64") and not SCALAR:
-    ISA_FLAGS["avx2"] = ["-mavx2", "-mfma"]
-    ISA_FLAGS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
+PLATFORM = sysconfig.get_platform()
+UNIVERSAL = PLATFORM.endswith("universal2")  # one Mac binary for Intel and Arm
+if (PLATFORM.endswith(("x86_64", "amd64")) or UNIVERSAL) and not SCALAR:
+    for isa, flags in {"avx2": "avx2 fma", "avx512": "avx512f avx512dq avx512vl fma"}.items():
+        for_intel = ["-Xarch_x86_64"] * UNIVERSAL
+        ISA_FLAGS[isa] = [part for flag in flags.split() for part in (*for_intel, f"-m{flag}")]
 
 # Contraction stays off so that the source alone decides what is rounded.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
@@ -75,10 +79,11 @@ def extension(name, flags=(), macros=()):
         [f"fastbp/engine/builds/{name}.pyx"],
         include_dirs=["csrc"],
         depends=sorted(map(str, Path("csrc").glob("*.h"))),
-        define_macros=[("Py_LIMITED_API", "0x030B0000"), *((macro, "1") for macro in macros)],
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] * STABLE_ABI
+        + [(name, "1") for name in macros],
         extra_compile_args=[*FLAGS, *flags],
         extra_link_args=SANITIZERS,
-        py_limited_api=True,
+        py_limited_api=STABLE_ABI,
     )
 
 
@@ -109,5 +114,5 @@ if __name__ == "__main__":  # Cython's worker processes may import this file
             },
         ),
         cmdclass={"build_ext": TunedBuild},
-        options={"bdist_wheel": {"py_limited_api": "cp311"}},
+        options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
     )

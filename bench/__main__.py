@@ -16,7 +16,7 @@ from bench.chart import draw_chart
 from bench.harness import Figure, run_section
 from fastbp._threads import usable_cores
 from fastbp.engine import loader
-from fastbp.files.outputs import output_suffix, write_text
+from fastbp.files.outputs import check_outputs, output_suffix, write_text
 from fastbp.reports.table import Table
 from fastbp.reports.text import format_value, json_text
 
@@ -34,6 +34,7 @@ SECTIONS = (
     "rules",
     "streams",
     "tables",
+    "files",
 )
 PEERS = ("numpy", "numba", "jax", "torch", "scikit-learn", "padasip", "distributed")
 
@@ -97,7 +98,8 @@ def _parse_arguments() -> argparse.Namespace:
         try:
             if path:
                 output_suffix(path, suffixes)
-        except ValueError as error:
+                check_outputs([path])
+        except (OSError, ValueError) as error:
             parser.error(str(error))
     return args
 

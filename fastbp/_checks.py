@@ -22,12 +22,12 @@ def float_array(name: str, values: ArrayLike) -> Floats:
     """A C-contiguous float64 array. It may be the caller's own: do not write to it."""
     if hasattr(values, "mask") and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values")
+    check_length(name, values)
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
-    if array.size > limits.MAX_VALUES:
-        raise ValueError(f"{name} has {array.size:,} values; the limit is {limits.MAX_VALUES:,}")
+    check_count(name, array.size)
     if array.dtype.kind not in "biufO":
         kind = "text" if array.dtype.kind in "SU" else array.dtype.name
         raise TypeError(f"{name} must hold real numbers, not {kind}")
@@ -35,6 +35,20 @@ def float_array(name: str, values: ArrayLike) -> Floats:
         return array.astype(np.float64, order="C", copy=not array.flags.aligned)
     except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"{name} must be a dense array of real numbers: {error}") from None
+
+
+def check_count(name: str, values: int) -> None:
+    if values > limits.MAX_VALUES:
+        raise ValueError(f"{name} has {values:,} values; the limit is {limits.MAX_VALUES:,}")
+
+
+def check_length(name: str, values: Any) -> None:
+    """Before NumPy unfolds a range, or a list that repeats one long row."""
+    count = 1
+    while isinstance(values, list | tuple | range) and values and count <= limits.MAX_VALUES:
+        count, values = count * len(values), None if values[0] is values else values[0]
+    if type(values) is not np.ndarray or count > 1:
+        check_count(name, count * math.prod(getattr(values, "shape", ())))
 
 
 def finite(name: str, floats: Floats) -> Floats:

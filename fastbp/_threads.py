@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeVar
@@ -10,10 +11,12 @@ from typing import TYPE_CHECKING, TypeVar
 from fastbp import _checks, limits
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
+    from concurrent.futures import Executor, Future
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+POLL_SECONDS = 0.1
 
 _worker = threading.local()
 
@@ -23,9 +26,15 @@ class Abandoned(BaseException):
 
 
 def usable_cores() -> int:
+    """Within the affinity, a container's quota, OMP_NUM_THREADS and a joblib worker's share."""
     import joblib
 
-    return int(joblib.cpu_count())
+    cores = int(joblib.cpu_count())
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if asked.isdecimal() and int(asked):  # joblib's processes get their share this way
+        return min(cores, int(asked))
+    in_worker = joblib.parallel.get_active_backend()[0].nesting_level
+    return 1 if in_worker else cores
 
 
 def check_threads(threads: int | None) -> None:
@@ -60,9 +69,24 @@ def thread_pool(threads: int) -> Iterator[Executor]:
         pool.shutdown(wait=not abandoned.is_set(), cancel_futures=True)
 
 
+def result_of(future: Future[Result]) -> Result:
+    """A signal that comes just before an endless wait would not end it."""
+    from concurrent.futures import wait
+
+    while not wait([future], POLL_SECONDS).done:
+        pass
+    return future.result()
+
+
+def in_order(
+    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
+    return map(result_of, [pool.submit(function, item) for item in items])
+
+
 def map_in_threads(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None
 ) -> list[Result]:
     """On Ctrl-C this returns at once, and any `train` in the workers ends by itself."""
     with thread_pool(thread_count(threads)) as pool:
-        return list(pool.map(function, items))
+        return list(in_order(pool, function, items))

@@ -29,4 +29,5 @@ MAX_ROW_WEIGHT = 1e100
 MAX_TABLE_BYTES = 4 << 30
 MAX_CELLS = 500_000_000
 MAX_COLUMNS = 50_000
+MAX_WAV_BYTES = (4 << 30) - 100  # of one to be written, whose header counts in 32 bits
 MAX_HEADER_BYTES = 64 << 20  # of an archive

@@ -23,11 +23,12 @@ from fastbp import _checks, limits
 from fastbp._checks import Floats
 from fastbp._threads import usable_cores
 from fastbp.fitting.fit import Fit, FitOptions, fit_examples
-from fastbp.model.columns import Columns, is_frame, is_series
+from fastbp.model.columns import Columns
 from fastbp.model.examples import ClassWeight, Examples, Hidden
+from fastbp.model.frames import as_pandas, as_table, is_frame, is_series
 from fastbp.model.model import Model
 from fastbp.model.scaling import in_user_units
-from fastbp.model.targets import Targets
+from fastbp.model.targets import Targets, complete_labels
 from fastbp.rules import Rule
 
 # A fit that may go on, or in a pickle its bookmark.
@@ -54,11 +55,15 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to raw data: an array, or a DataFrame that may hold text columns."""
+        """Fit to raw data: an array, or a named table that may hold text columns."""
         warm = _checks.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
         if not warm:
             self.__dict__.pop("model_", None)  # a fit that fails must not leave the last one behind
         options = self._options(warm)
+        X, y = as_pandas(X), as_pandas(y)
+        y = y.toarray() if hasattr(y, "toarray") else y
+        if np.asarray(y).dtype.kind in "OU" and y is not None:
+            complete_labels(y)  # it names the row, which scikit-learn does not
         if not is_frame(X):
             X, checked = validate_data(self, X, y, not warm, multi_output=True, accept_sparse="csr")
             y = y if is_frame(y) or is_series(y) else checked  # keeps the targets' names
@@ -117,6 +122,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
 
     def _checked_inputs(self, X: Any) -> Any:
         check_is_fitted(self)
+        X = as_table(X, self.model_.input_names)
         if is_frame(X) or self.model_.preparation.columns.categories:
             return X  # the model matches columns by name
         return validate_data(self, X, reset=False, accept_sparse="csr")
@@ -139,6 +145,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             threads = max(usable_cores() + 1 + threads, 1)
         early_stopping = _checks.flag("early_stopping", self.early_stopping)
         alpha = self.alpha
+        patience = limits.MAX_EPOCHS if self.n_iter_no_change == np.inf else self.n_iter_no_change
         epochs = partial(_checks.whole_number, low=1, high=limits.MAX_EPOCHS)
         return FitOptions(
             hidden=tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()),
@@ -149,7 +156,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             average=self.average,
             max_epochs=epochs("max_iter", self.max_iter),
             tolerance=self.tol,
-            patience=epochs("n_iter_no_change", self.n_iter_no_change),
+            patience=epochs("n_iter_no_change", patience),
             validation=self.validation_fraction if early_stopping else None,
             dtype=self.dtype,
             seed=seed,

@@ -5,13 +5,16 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 from random_problems import random_problem
 
 import fastbp as fb
+from fastbp._threads import thread_count
 
 
 def python(code):
@@ -58,7 +61,7 @@ def test_the_floating_point_state_is_left_alone(target):
 
 
 def test_importing_loads_no_heavy_library():
-    loaded = python("import sys, fastbp; print(*sys.modules)").stdout.split()
+    loaded = python("import sys, fastbp; fastbp.train; print(*sys.modules)").stdout.split()
     assert not {"scipy", "pandas", "tqdm", "tabulate", "matplotlib", "sklearn"} & set(loaded)
 
 
@@ -90,3 +93,36 @@ def test_ctrl_c_raises_and_the_workers_end(call):
         if worker.name.startswith("fastbp"):
             worker.join(60)
             assert not worker.is_alive()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a safe fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_during_another_threads_call_finds_the_learner_as_before_it():
+    adaptive, signal = fb.AdaptiveFilter(64, (64,), 1), np.sin(np.arange(1_500_000.0))
+    expected = adaptive.copy().process(signal[:50])[0]
+
+    def go_on():
+        sys.exit(not np.array_equal(adaptive.process(signal[:50])[0], expected))
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(adaptive.process, signal)
+        while not adaptive._in_call:
+            time.sleep(0.001)
+        child = multiprocessing.get_context("fork").Process(target=go_on, daemon=True)
+        child.start()
+        child.join(60)
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize(("value", "cores"), [("1", 1), ("3,2", 3), ("99", 8), ("", 8), ("x", 8)])
+def test_the_default_threads_heed_the_environment(monkeypatch, value, cores):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)  # it reads the affinity and the quota
+    monkeypatch.setenv("OMP_NUM_THREADS", value)
+    assert (thread_count(None), thread_count(5)) == (cores, 5)
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_a_joblib_worker_takes_its_share_alone(monkeypatch, backend):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    workers = joblib.Parallel(max(joblib.cpu_count(), 2), backend)
+    assert workers([joblib.delayed(thread_count)(None)] * 2) == [1, 1]

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
 from sklearn import datasets, neural_network
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -128,3 +129,16 @@ def test_options_without_a_counterpart_are_refused():
         MLPClassifier(batch_size=10)
     with pytest.raises(ValueError, match="minibatches"):
         MLPClassifier(solver="sgd").fit(*IRIS)
+
+
+def test_what_scikit_learn_accepts_is_accepted():
+    X, y = IRIS
+    options = {"alpha": 1.0, "max_iter": 40, "random_state": 0}
+    weighted = MLPClassifier(class_weight={0: 1, 1: 3, 2: 9}, **options).fit(X[:100], y[:100])
+    assert weighted.classes_.tolist() == [0, 1]
+    labels = np.eye(3, dtype=int)[y]
+    dense, sparse = (MLPClassifier(**options).fit(X, each) for each in (labels, csr_matrix(labels)))
+    assert np.array_equal(sparse.predict(X), dense.predict(X))
+    assert MLPRegressor(n_iter_no_change=np.inf, tol=0.5, **options).fit(X, y).n_iter_ == 40
+    one, each = (MLPRegressor(**options).fit(X, y, weight) for weight in (2, np.full(150, 2)))
+    assert np.array_equal(one.predict(X), each.predict(X))

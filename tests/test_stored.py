@@ -11,7 +11,6 @@ import pytest
 from stored import BAND, BATCH, CHECKPOINTED_TRIALS, FAR, NEAR, PRICE, SAVED_AT, TABLE
 
 import fastbp as fb
-from fastbp.engine import loader
 from fastbp.sklearn import MLPClassifier, MLPRegressor
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("fixtures/*/answers.json"))
@@ -42,13 +41,12 @@ def test_a_filter_goes_on_and_returns_to_its_shelved_state(release):
 
 
 def test_a_checkpoint(release, tmp_path):
-    if not loader.engine().fused:
-        pytest.skip("it was written with FMA")
     folder = shutil.copytree(release / "checkpoint", tmp_path / "copy")
     trials = fb.run_trials(fb.problems.xor(), n=CHECKPOINTED_TRIALS, checkpoint=folder, **BATCH)
     for name in ("epochs", "error", "weights"):
         assert_answer(release, name, getattr(trials, name), 0)
     assert len(list(folder.iterdir())) == 2  # nothing was run again
+    assert trials.version == release.name
 
 
 def test_a_pickled_estimator(release):

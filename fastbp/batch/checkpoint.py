@@ -11,32 +11,37 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from fastbp._version import __version__
 from fastbp.files.archive import read_archive, write_archive
 
 _KIND = "checkpoint"
-_VERSION = 1
+_VERSION = 2
 _IDENTITY_FILE = "checkpoint.npz"
 
 Arrays = dict[str, NDArray[Any]]
 
 
 class Checkpoint:
-    """The saved parts of one batch. `identity` holds, as JSON values, all that fixes its results.
+    """The saved parts of one batch. `identity` holds, as JSON values, all that it is a batch of.
 
     The folder is made if need be, and refused if it was made with another identity. Each part is
     a file of its own, written atomically, so a run may be killed at any moment.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], identity: Mapping[str, object]) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], identity: Mapping[str, object], numerics: str
+    ) -> None:
         self.folder = Path(folder)
         self._identity = json.loads(json.dumps(dict(identity)))  # as it will read back
+        self._origin = {"numerics": numerics, "version": __version__}
+        self.origins: list[dict[str, str]] = []  # of the parts read
         self.folder.mkdir(parents=True, exist_ok=True)
         claim = self.folder / _IDENTITY_FILE
         if claim.exists():
             self._read(claim)
         else:
             next(self.parts(), None)  # parts that lost this file still say whose they are
-            write_archive(claim, _KIND, _VERSION, {"identity": self._identity}, {})
+            write_archive(claim, _KIND, _VERSION, {"identity": self._identity, **self._origin}, {})
 
     def parts(self) -> Iterator[tuple[int, Arrays, float]]:
         """Each saved part as (first trial, arrays with one entry a trial, seconds), in order."""
@@ -53,6 +58,7 @@ class Checkpoint:
                 and lengths != {()}
             ):
                 raise _unusable(f"{path} does not hold a part of a batch")
+            self.origins.append({key: str(header.get(key)) for key in self._origin})
             yield first, arrays, seconds
 
     def add(self, first_trial: int, arrays: Arrays, seconds: float) -> None:
@@ -61,6 +67,7 @@ class Checkpoint:
         path = self.folder / f"trials-{first_trial:012d}-{last_trial:012d}.npz"
         header = {
             "identity": self._identity,
+            **self._origin,
             "first_trial": int(first_trial),
             "seconds": float(seconds),
         }
@@ -74,6 +81,8 @@ class Checkpoint:
         saved = header.get("identity")
         if not isinstance(saved, dict):
             raise _unusable(f"{path} does not say which batch it belongs to")
+        if "numerics" in saved:  # as in format 1, which release 0.1.0 alone wrote
+            header |= {"numerics": saved.pop("numerics"), "version": "0.1.0"}
         for key in self._identity | saved:
             if saved.get(key) != self._identity.get(key):
                 raise ValueError(

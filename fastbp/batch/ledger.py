@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastbp._version import __version__
 from fastbp.batch.checkpoint import Checkpoint
-from fastbp.batch.scheduling import Part, numerics
+from fastbp.batch.scheduling import Part, numerics, run_part
 from fastbp.batch.stepping import Setup
 from fastbp.engine.records import STATUSES, Outcomes
+from fastbp.files.outputs import FilePath
+from fastbp.rules import RULES
+
+_REPLAYED, _REPLAY_SECONDS = 32, 1.0  # at most, to check a checkpoint
 
 
 class Ledger:
@@ -18,30 +23,79 @@ class Ledger:
     ) -> None:
         self.outcomes = Outcomes.blank(n, kept_weights)
         self.seconds = 0.0
-        self._done: list[range] = []
-        self._checkpoint = None
+        self.version = __version__  # of the release that ran the trials
+        self._done = np.zeros(n, bool)
+        self._checkpoint: Checkpoint | None = None
         if folder is not None:
-            # Without n: a trial does not depend on it, so a batch can be extended.
-            identity = {
-                "problem": setup.problem.fingerprint(),
-                "rule": setup.rule.identity(),
-                "seed": setup.seed,
-                "restarts": setup.restarts,
-                "keep_weights": bool(kept_weights),
-                "numerics": numerics(),
-            }
-            self._checkpoint = Checkpoint(folder, identity)
-            for first, arrays, seconds in self._checkpoint.parts():
-                if not self._fits(arrays):
-                    raise ValueError(f"the trials from {first} in {folder} are damaged")
-                self._enter(Part(first, Outcomes(**arrays), seconds))
+            self._open(setup, folder)
+
+    def _open(self, setup: Setup, folder: FilePath) -> None:
+        # Without n: a trial does not depend on it, so a batch can be extended.
+        identity = {
+            "problem": setup.problem.fingerprint(),
+            "rule": setup.rule.identity(),
+            "seed": setup.seed,
+            "restarts": setup.restarts,
+            "keep_weights": bool(self.outcomes.weights.size),
+        }
+        self._checkpoint = checkpoint = Checkpoint(folder, identity, numerics())
+        for first, arrays, seconds in checkpoint.parts():
+            if not self._fits(arrays):
+                raise ValueError(f"the trials from {first} in {folder} are damaged")
+            self._enter(Part(first, Outcomes(**arrays), seconds))
+        if not checkpoint.origins:
+            return
+        origin, built_in = checkpoint.origins[0], type(setup.rule) in RULES.values()
+        if built_in and self._done.all():
+            self.version = origin["version"]
+        elif (trial := self._unrepeatable(setup)) is not None:
+            cause = (
+                f"it was made by fastbp {origin['version']} with numerics {origin['numerics']}, "
+                f"and these are {numerics()}"
+            )
+            if not built_in:
+                edited = "the rule, or something that it uses, has changed or is not deterministic"
+                cause = edited if origin["numerics"] == numerics() else f"{edited}; or {cause}"
+            remedy = "Ask for its finished trials alone, or use" if built_in else "Use"
+            raise ValueError(
+                f"trial {trial} of the checkpoint {folder} does not repeat: {cause}. "
+                f"{remedy} a new folder"
+            )
+
+    def _unrepeatable(self, setup: Setup) -> int | None:
+        """Run some stored trials again, since no hash covers all that a rule's code may read."""
+        stored, done = self.outcomes, np.flatnonzero(self._done)
+        if not len(done):  # the folder holds only trials beyond those asked for
+            return None
+        affordable = int(_REPLAY_SECONDS * len(done) / max(self.seconds, 1e-9))
+        samples = [range(done[0], done[0] + max(min(affordable, _REPLAYED, len(done)), 1))]
+        figures: tuple[NDArray[Any], ...] = (
+            stored.codes,
+            stored.epochs,
+            stored.restarts,
+            stored.error,
+        )
+        if affordable > len(samples[0]):  # the odd ones take the rare paths
+            odd = {int(done[each[done].argmax()]) for each in figures}
+            samples += [range(trial, trial + 1) for trial in sorted(odd) if trial not in samples[0]]
+        for trials in samples:
+            again = run_part(setup, trials, 0, numerics()).outcomes
+            repeated: tuple[NDArray[Any], ...] = (
+                again.codes,
+                again.epochs,
+                again.restarts,
+                again.error,
+            )
+            for k, trial in enumerate(trials):
+                if self._done[trial] and any(
+                    a[k] != b[trial] for a, b in zip(repeated, figures, strict=True)
+                ):
+                    return trial
+        return None
 
     def pending(self) -> list[range]:
-        gaps, reached = [], 0
-        for done in sorted(self._done, key=lambda trials: trials.start):
-            gaps.append(range(reached, done.start))
-            reached = max(reached, done.stop)
-        return [gap for gap in [*gaps, range(reached, len(self.outcomes.codes))] if gap]
+        edges = np.flatnonzero(np.diff(self._done, prepend=True, append=True))
+        return [range(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
 
     def add(self, part: Part) -> None:
         if self._checkpoint is not None:
@@ -49,13 +103,14 @@ class Ledger:
         self._enter(part)
 
     def _enter(self, part: Part) -> None:
+        """Parts overlap where two runs have shared a folder. A trial's time counts once."""
         size = len(part.outcomes.codes)
-        trials = range(len(self.outcomes.codes))[part.first : part.first + size]
-        if trials:
-            for name, whole in self.outcomes._asdict().items():
-                whole[trials.start : trials.stop] = getattr(part.outcomes, name)[: len(trials)]
-            self.seconds += part.seconds * len(trials) / size
-            self._done.append(trials)
+        place = slice(part.first, part.first + size)
+        done = self._done[place]
+        for name, whole in self.outcomes._asdict().items():
+            whole[place] = getattr(part.outcomes, name)[: len(done)]
+        self.seconds += part.seconds * int(np.count_nonzero(~done)) / max(size, 1)
+        done[:] = True
 
     def _fits(self, arrays: dict[str, NDArray[Any]]) -> bool:
         expected = self.outcomes._asdict()

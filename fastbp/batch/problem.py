@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike
 from fastbp import _checks, limits
 from fastbp._checks import Floats
 from fastbp.batch.compiled import CompiledProblem
-from fastbp.batch.losses import check_loss
+from fastbp.batch.losses import LOSSES, check_loss
 from fastbp.batch.scaled import table_arguments
 from fastbp.engine.layout import LAYOUTS
+from fastbp.files.characters import printable, visible
 from fastbp.model.examples import ClassWeight, Hidden
+from fastbp.model.frames import in_order_of
 from fastbp.model.initial import Initialiser
 from fastbp.model.network import Network
 from fastbp.model.rows import check_rows
@@ -82,7 +84,8 @@ class Problem:
             checked["rate"] = number("rate", self.rate, above=0)
         if self.layout is not None:
             checked["layout"] = _checks.choice("layout", self.layout, LAYOUTS)
-        rows = check_rows(self.network, dtype, "", self.X, self.y, self.sample_weight)
+        given = self.X, self.y
+        rows = check_rows(self.network, dtype, "", *given, self.sample_weight)
         checked.update(X=rows.X, y=rows.y)
         if self.sample_weight is not None:
             checked["sample_weight"] = rows.weight
@@ -90,7 +93,13 @@ class Problem:
         if self.validation is not None:
             if not isinstance(self.validation, tuple | list) or len(self.validation) not in (2, 3):
                 raise TypeError("validation must be (X, y) or (X, y, sample_weight)")
-            checked["validation"] = check_rows(self.network, dtype, "validation ", *self.validation)
+            checked["validation"] = check_rows(
+                self.network,
+                dtype,
+                "validation ",
+                *map(in_order_of, given, self.validation),
+                *self.validation[2:],
+            )
             validation = checked["validation"].in_use()
         checked["compiled"] = CompiledProblem(
             self.network,
@@ -171,6 +180,9 @@ class Problem:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some of the constructor's arguments changed."""
+        network = changes.get("network")
+        if isinstance(network, Network) and network.output not in LOSSES[str(self.loss)]:
+            changes = {"loss": None} | changes  # the old one may have been only a default
         return replace(self, **changes)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -181,8 +193,9 @@ class Problem:
 
     def __repr__(self) -> str:
         goal = "no goal" if self.goal is None else f"goal {self.goal:g}"
-        return (
-            f"<Problem {self.name or 'unnamed'}: {self.network}, {len(self.X)} rows, {goal}, "
+        name = visible(self.name) or "unnamed"
+        return printable(
+            f"<Problem {name}: {self.network}, {len(self.X)} rows, {goal}, "
             f"{self.max_epochs} epochs>"
         )
 

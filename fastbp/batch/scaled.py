@@ -8,6 +8,7 @@ import numpy as np
 from fastbp._checks import real_number, seed_value
 from fastbp.model.columns import Columns
 from fastbp.model.examples import ClassWeight, Examples, Hidden
+from fastbp.model.frames import as_pandas
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
 from fastbp.model.scaling import Scaling
@@ -43,6 +44,7 @@ def table_arguments(
     **options: Any,
 ) -> dict[str, Any]:
     """For `Problem.regression` and `Problem.classification`, which explain the options."""
+    X = as_pandas(X)
     examples = Examples.of(Columns.of(X), targets, X, y, sample_weight, class_weight)
     held = None
     if isinstance(validation, tuple | list):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Generator
 from typing import TYPE_CHECKING, NamedTuple
 
+from fastbp._threads import POLL_SECONDS
 from fastbp._version import NUMERICS
 from fastbp.batch.stepping import Setup, Stepper
 from fastbp.engine import loader
@@ -31,8 +33,13 @@ def numerics() -> str:
     return f"version {NUMERICS} {loader.arithmetic()}"
 
 
-def run_part(setup: Setup, trials: range, kept_weights: int, expected_numerics: str) -> Part:
-    """One part. It may run in another process, or on another machine."""
+def run_part(
+    setup: Setup, trials: range, kept_weights: int, expected_numerics: str, call: str = ""
+) -> Part:
+    """One part. It may run in another process, or on another machine.
+
+    `call` differs between calls, since Dask answers equal arguments with its earlier result.
+    """
     if numerics() != expected_numerics:
         raise ValueError(
             f"this batch uses numerics {expected_numerics} but a worker has {numerics()}, whose "
@@ -86,12 +93,19 @@ class Schedule:
         from concurrent.futures import FIRST_COMPLETED, wait
 
         flying: set[Future[Part]] = set()
+        call = os.urandom(16).hex()
         try:
             while self._pending or flying:
                 while self._pending and len(flying) < 2 * self._workers:
-                    arguments = (self._setup, self._next_part(), self._kept_weights, numerics())
+                    arguments = (
+                        self._setup,
+                        self._next_part(),
+                        self._kept_weights,
+                        numerics(),
+                        call,
+                    )
                     flying.add(executor.submit(run_part, *arguments))
-                done, flying = wait(flying, return_when=FIRST_COMPLETED)
+                done, flying = wait(flying, POLL_SECONDS, FIRST_COMPLETED)
                 for future in done:
                     part = future.result()
                     measured = max(part.seconds, 1e-4) / len(part.outcomes.codes)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fastbp._checks import Floats
-from fastbp._threads import stop_if_abandoned
+from fastbp._threads import result_of, stop_if_abandoned
 from fastbp.batch.stepping import Stepper
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class ShardedEpochs:
             if not helper.cancel():
                 helper.result()
         if self._slow:  # the rule's own step may be long, and waiting can be interrupted
-            return self._pool.submit(self._trainer.advance_on_shards, history[:1]).result()
+            return result_of(self._pool.submit(self._trainer.advance_on_shards, history[:1]))
         return self._trainer.advance_on_shards(history[:1])
 
     def _evaluate(self, evaluator: Evaluator, shards: Iterator[int]) -> None:

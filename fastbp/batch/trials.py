@@ -76,7 +76,7 @@ def run_trials(
         stack.enter_context(contextlib.closing(parts))
         for part in _with_bar(parts, setup, n, pending) if progress else parts:
             ledger.add(part)
-    return Trials(setup, ledger.outcomes, ledger.seconds, loader.isa(), __version__)
+    return Trials(setup, ledger.outcomes, ledger.seconds, loader.isa(), ledger.version)
 
 
 def _with_bar(parts: Iterator[Part], setup: Setup, n: int, pending: list[range]) -> Iterator[Part]:

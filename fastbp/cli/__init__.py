@@ -2,11 +2,15 @@
 
 import argparse
 import importlib
+import io
 import pkgutil
 import sys
+import warnings
 from collections.abc import Sequence
+from functools import partial
 
 from fastbp._version import __version__
+from fastbp.files.characters import SPELL_OUT, visible
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -24,15 +28,26 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=SPELL_OUT)
     args = build_parser().parse_args(argv)
     try:
-        args.run(args)
+        with warnings.catch_warnings():
+            warnings.showwarning = partial(_show_once, set())
+            args.run(args)
     except BrokenPipeError:  # as in `fastbp ... | head`
         return 141
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        print(f"fastbp: error: {error}", file=sys.stderr)
+        print(f"fastbp: error: {visible(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("fastbp: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def _show_once(shown: set[str], message: Warning | str, *_: object, **__: object) -> None:
+    if str(message) not in shown:
+        shown.add(str(message))
+        print(f"fastbp: {visible(str(message))}", file=sys.stderr)

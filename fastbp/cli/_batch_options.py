@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import dataclasses
 import itertools
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,11 +14,12 @@ from typing import Any
 from fastbp import limits
 from fastbp.batch.problem import Problem
 from fastbp.cli import _table_options
-from fastbp.files.outputs import output_suffix
+from fastbp.files.inputs import extra
 from fastbp.model.targets import TASKS, guess_task
 from fastbp.problems import PROBLEMS
-from fastbp.rules import Rule, resolve_rule
+from fastbp.rules import RULES, VARIANTS, Rule, resolve_rule
 
+RULE_NAMES = ", ".join([*RULES, *VARIANTS])
 PROBLEM_HELP = f"{', '.join(PROBLEMS)}, or a table's file with --target"
 
 _FOR_ANY_PROBLEM = ("goal", "max_epochs", "penalty", "init", "dtype")
@@ -64,13 +66,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _table_options.add_training_arguments(parser, required=False)
 
 
-def check_outputs(paths: list[str], suffixes: Sequence[str], problems: list[str]) -> None:
-    """Refuse, before the trials run, a file that cannot or must not be written."""
-    for path in paths:
-        output_suffix(path, suffixes)
-        _table_options.require_distinct(path, problems)
-
-
 def load_problems(names: list[str], args: argparse.Namespace) -> list[Problem]:
     """Each built-in problem or table, under the options of `add_arguments`."""
     columns = args.target + args.ignore + args.categorical
@@ -112,17 +107,31 @@ def parse_rules(text: str) -> list[Rule]:
         if setting not in known:
             raise ValueError(f"{name} has no setting {setting!r}; it has {', '.join(known)}")
         try:
-            numbers = [int(v) if v.isdecimal() else float(v) for v in values.split(",")]
+            numbers = [_setting(v, getattr(rule, setting)) for v in values.split(",")]
         except ValueError:
-            raise ValueError(f"in {text!r}, write {setting}=NUMBER[,NUMBER...]") from None
+            form = (
+                "true or false"
+                if isinstance(getattr(rule, setting), bool)
+                else "NUMBER[,NUMBER...]"
+            )
+            raise ValueError(f"in {text!r}, write {setting}={form}") from None
         grid.setdefault(setting, []).extend(numbers)
     combinations = list(itertools.islice(itertools.product(*grid.values()), limits.MAX_RULES + 1))
     if len(combinations) > limits.MAX_RULES:
         raise ValueError(f"{text!r} stands for more than {limits.MAX_RULES} rules")
     try:
-        return [type(rule)(**dict(zip(grid, values, strict=True))) for values in combinations]
+        return [
+            dataclasses.replace(rule, **dict(zip(grid, values, strict=True)))
+            for values in combinations
+        ]
     except TypeError as error:
         raise ValueError(f"in {text!r}, {error}") from None
+
+
+def _setting(text: str, default: object) -> float:
+    if isinstance(default, bool):
+        return ("false", "true", "0", "1").index(text.lower()) % 2 == 1
+    return int(text) if text.isdecimal() else float(text)
 
 
 def parse_rule(text: str) -> Rule:
@@ -139,9 +148,13 @@ def batch_keywords(args: argparse.Namespace) -> Iterator[dict[str, Any]]:
     if args.scheduler is None:
         yield keywords
         return
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise ImportError("--scheduler needs Dask: install fastbp's `dask` extra") from error
-    with Client(args.scheduler) as client:  # type: ignore[no-untyped-call]
-        yield keywords | {"executor": client.get_executor()}
+    distributed = extra("dask", "distributed")
+    for part in ("distributed", "distributed.client", "tornado"):  # they log whole tracebacks
+        logging.getLogger(part).setLevel(logging.CRITICAL + 1)
+    with distributed.Client(args.scheduler) as client:
+        try:
+            yield keywords | {"executor": client.get_executor()}
+        except ValueError:
+            raise
+        except Exception as error:  # Dask has a type for each way in which a cluster can fail
+            raise ConnectionError(f"the cluster at {args.scheduler} failed: {error}") from error

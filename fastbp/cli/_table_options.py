@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import argparse
-import os
-from collections.abc import Sequence
+import warnings
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from fastbp.files.table_reader import read_table, split_targets
+import numpy as np
+
+from fastbp.files.inputs import Format
+from fastbp.files.names import find_columns
+from fastbp.model.hygiene import refuse_summary_rows, require_one_spelling
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from fastbp.files.table_reader import TableFile
 
 
 def add_format_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +25,7 @@ def add_format_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--decimal", metavar="CHAR", help="the decimal mark, '.' or ','")
     group.add_argument("--header-row", type=int, metavar="N", help="counted from 1; 0 for none")
     group.add_argument("--encoding", default="utf-8-sig", help="of a text file (default: UTF-8)")
-    group.add_argument("--sheet", help="of a workbook (default: the first)")
+    group.add_argument("--sheet", help="of a workbook (default: the first that is visible)")
 
 
 def add_training_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -41,29 +47,61 @@ def add_training_arguments(parser: argparse.ArgumentParser, *, required: bool = 
     add_format_arguments(parser)
 
 
-def require_distinct(output: str, inputs: Sequence[str]) -> None:
-    """Refuse to write over an input."""
-    existing = filter(os.path.exists, inputs) if os.path.exists(output) else ()
-    if any(os.path.samefile(output, path) for path in existing):
-        raise ValueError(f"cannot write {output!r}: it is an input")
+def open_table(path: str, args: argparse.Namespace, expect: Sequence[str]) -> TableFile:
+    """Under the options of `add_format_arguments`."""
+    from fastbp.files.table_reader import TableFile
+
+    separator = "\t" if args.separator == r"\t" else args.separator
+    stated = Format(separator, args.decimal, args.header_row, args.encoding, args.sheet)
+    return TableFile(path, expect, stated)
 
 
-def read(
-    path: str, args: argparse.Namespace, expect: Sequence[str] = (), categorical: Sequence[str] = ()
-) -> pd.DataFrame:
-    """Read a table under the options of `add_format_arguments`."""
-    return read_table(
-        path,
-        separator="\t" if args.separator == r"\t" else args.separator,
-        decimal=args.decimal,
-        header_row=args.header_row,
-        encoding=args.encoding,
-        sheet=args.sheet,
-        categorical=categorical,
-        expect=expect,
-    )
+def every_row(
+    table: TableFile, columns: Sequence[int], verbatim: Collection[int] = ()
+) -> Iterator[pd.DataFrame]:
+    """Blocks for a command whose output has a row for each. A row of empty cells is an error."""
+    last, hollow = None, table.source.hollow
+    if len(table.names) == 1 and isinstance(hollow, list):  # even at either end
+        _refuse_empty(table, hollow)
+    for block in table.blocks(columns, verbatim):
+        if len(block):
+            rows = block.index.to_numpy()
+            gaps = np.setdiff1d(
+                np.arange(last + 1 if last else rows[0], rows[-1]), rows, True
+            ).tolist()
+            _refuse_empty(table, [row for row in gaps if row in hollow])
+            if gaps and len(table.names) == 1:  # where a missing value may be an empty line
+                warnings.warn(f"{table.path}: empty rows skipped: {len(gaps):,}", stacklevel=1)
+            last = rows[-1]
+            yield block
+
+
+def _refuse_empty(table: TableFile, rows: list[int]) -> None:
+    if rows:
+        raise ValueError(f"{table.path}: the cells of row {rows[0]} are empty: fill or delete it")
 
 
 def read_training(path: str, args: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Read inputs and targets under the options of `add_training_arguments`."""
-    return split_targets(read(path, args, args.target, args.categorical), args.target, args.ignore)
+    table = open_table(path, args, args.target)
+    try:
+        named = find_columns([*args.target, *args.ignore], table.names)
+    except ValueError as error:
+        in_a_workbook = path.lower().endswith((".xlsx", ".xlsm")) and args.sheet is None
+        raise ValueError(
+            f"{path}: {error}" + " (--sheet names another sheet)" * in_a_workbook
+        ) from None
+    targets, ignored = named[: len(args.target)], named[len(args.target) :]
+    frame = table.whole([*find_columns(args.categorical, table.names), *ignored])
+    for j in np.flatnonzero(frame.dtypes == "bool").tolist():  # as words, like those of a text file
+        frame.isetitem(j, frame.iloc[:, j].astype(str).array)
+    inputs, outputs = (
+        frame.iloc[:, np.setdiff1d(np.arange(frame.shape[1]), named)],
+        frame.iloc[:, targets],
+    )
+    if inputs.shape[1] == 0:
+        raise ValueError("the table has no input columns beside the target")
+    refuse_summary_rows(column for _, column in frame.items())
+    for _, column in (*inputs.items(), *outputs.items()):
+        require_one_spelling(column)
+    return inputs, outputs

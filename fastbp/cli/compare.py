@@ -10,6 +10,7 @@ import sys
 from fastbp.batch.problem import Problem
 from fastbp.cli import _batch_options
 from fastbp.comparison.comparison import DEFAULT_RULES, PLOTS, check_plot, compare
+from fastbp.files.outputs import check_outputs, output_suffix
 from fastbp.reports.table import REPORT_SUFFIXES
 from fastbp.rules import RULES, Rule, resolve_rule
 
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         nargs="+",
         metavar="RULE",
-        help=f"all, or NAME[:SETTING=VALUE[,VALUE...]] with a name from {', '.join(RULES)} "
+        help=f"all, or NAME[:SETTING=VALUE[,VALUE...]] named from {_batch_options.RULE_NAMES} "
         f"(default: {' '.join(DEFAULT_RULES)})",
     )
     parser.add_argument("--baseline", metavar="RULE", help="test against this one, not all pairs")
@@ -45,7 +46,9 @@ def run(args: argparse.Namespace) -> None:
     for kind, path in plots.items():
         check_plot(kind, problems, path)
     outputs = [*args.output, args.tests] if args.tests else args.output
-    _batch_options.check_outputs(outputs, REPORT_SUFFIXES, args.problems)
+    for path in outputs:
+        output_suffix(path, REPORT_SUFFIXES)
+    check_outputs([*outputs, *plots.values()], args.problems)
 
     with _batch_options.batch_keywords(args) as keywords:
         result = compare(problems, rules, baseline=baseline, confidence=args.confidence, **keywords)

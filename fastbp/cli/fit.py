@@ -11,6 +11,7 @@ from fastbp import _checks, limits
 from fastbp._checks import Floats
 from fastbp.cli import _table_options
 from fastbp.files.names import listing
+from fastbp.files.outputs import check_outputs
 from fastbp.fitting.fit import FitOptions, fit_examples, held_out_outputs
 from fastbp.model.columns import Columns
 from fastbp.model.examples import Examples
@@ -21,7 +22,7 @@ _OPTIONS = ("hidden", "activation", "rule", "penalty", "starts", "seed", "thread
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", help="CSV, TSV, whitespace columns or xlsx")
+    parser.add_argument("table", help="CSV, TSV, whitespace columns, xlsx or Parquet")
     parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
     parser.add_argument("--task", choices=TASKS, help="(default: by the targets)")
     _table_options.add_training_arguments(parser)
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     options = FitOptions(**{name: value for name, value in given.items() if value is not None})
     if args.folds:
         _checks.whole_number("--folds", args.folds, 2, limits.MAX_FOLDS)
-    _table_options.require_distinct(args.output, [args.table])
+    check_outputs([args.output], [args.table])
     X, y = _table_options.read_training(args.table, args)
     y_column = y.iloc[:, 0] if y.shape[1] == 1 else y
     targets, class_weight = Targets.of(y_column, args.task), "balanced" if args.balanced else None

@@ -1,19 +1,28 @@
-"""Write a saved model's predictions for each row of a table, as CSV."""
+"""Write a saved model's predictions for each row of a table."""
 
 from __future__ import annotations
 
 import argparse
+import itertools
 
 from fastbp.cli import _table_options
+from fastbp.cli._progress import progress_bar
 from fastbp.files.names import find_columns
-from fastbp.files.table_writer import write_csv
+from fastbp.files.outputs import check_outputs
+from fastbp.files.table_writer import table_writer
+from fastbp.model.frames import goes_by_position
 from fastbp.model.model import Model, load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a file from `fastbp fit` or Model.save")
     parser.add_argument("table", help="with the model's input columns, in any order")
-    parser.add_argument("-o", "--output", metavar="FILE", help="(default: standard output)")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="CSV, TSV or Parquet (default: CSV on standard output)",
+    )
     parser.add_argument(
         "--keep",
         action="extend",
@@ -30,29 +39,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import pandas as pd
 
-    if args.output is not None:
-        _table_options.require_distinct(args.output, [args.model, args.table])
+    check_outputs([args.output], [args.model, args.table])
     model = load(args.model)
-    columns = model.preparation.columns
-    names = columns.names or ()
-    text = [names[j] for j in columns.categories] if names else []
-    table = _table_options.read(args.table, args, names, text)
-
-    parts = []
-    if args.keep:  # read again as text, which leaves an identifier such as 007 as it is
-        kept = _table_options.read(args.table, args, names, args.keep)
-        parts.append(kept.iloc[:, find_columns(args.keep, list(kept.columns))])
-        if not names:  # the model reads by position
-            table = table.drop(columns=parts[0].columns)
     targets, outputs = _output_names(model)
-    for wanted, method, labels in (
-        (True, model.predict, targets),
-        (args.probabilities, model.predict_proba, outputs),
-        (args.spread, model.spread, [f"sd({name})" for name in outputs]),
-    ):
-        if wanted:
-            parts.append(pd.DataFrame(method(table), table.index, labels))
-    write_csv(pd.concat(parts, axis=1), args.output)
+    methods = [(model.predict, targets)]
+    if args.probabilities:
+        methods.append((model.predict_proba, outputs))
+    if args.spread:
+        methods.append((model.spread, [f"sd({name})" for name in outputs]))
+
+    with table_writer(args.output) as write:
+        columns = model.preparation.columns
+        table = _table_options.open_table(args.table, args, columns.names or ())
+        kept = find_columns(args.keep, table.names)
+        inputs = [j for j in range(len(table.names)) if j not in kept]
+        if columns.names and not goes_by_position(columns.names, table.names):
+            inputs = find_columns(columns.names, table.names)
+        text = [inputs[j] for j in columns.categories if j < len(inputs)]
+        # Kept columns are read apart, as text, which leaves an identifier such as 007 as it is.
+        copies = _table_options.every_row(table, kept, kept) if kept else itertools.repeat(None)
+        with progress_bar(table.source.rows, "row") as bar:
+            for block, copy in zip(
+                _table_options.every_row(table, inputs, text), copies, strict=False
+            ):
+                parts = [
+                    pd.DataFrame(method(block), block.index, names) for method, names in methods
+                ]
+                write(pd.concat([copy, *parts], axis=1))
+                bar.update(len(block))
 
 
 def _output_names(model: Model) -> tuple[list[str], list[str]]:

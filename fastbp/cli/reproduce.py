@@ -4,7 +4,7 @@ import argparse
 
 from fastbp import paper
 from fastbp.cli import _batch_options
-from fastbp.files.outputs import output_suffix
+from fastbp.files.outputs import check_outputs, output_suffix
 from fastbp.reports.figures import check_plot_path
 from fastbp.reports.table import REPORT_SUFFIXES
 
@@ -21,6 +21,7 @@ def run(args: argparse.Namespace) -> None:
         output_suffix(path, REPORT_SUFFIXES)
     if args.plot:
         check_plot_path(args.plot)
+    check_outputs([*args.output, args.plot])
     result = paper.reproduce(args.n, seed=args.seed, threads=args.threads, progress=True)
     for path in args.output:
         result.save(path)

@@ -14,17 +14,17 @@ import numpy as np
 from fastbp.batch.training import Run
 from fastbp.batch.trials import Trials, run_trials
 from fastbp.cli import _batch_options
-from fastbp.files.outputs import output_suffix, write_text
-from fastbp.files.table_writer import write_csv
+from fastbp.files.characters import visible
+from fastbp.files.outputs import check_outputs, output_suffix, write_text
+from fastbp.files.table_writer import TABLE_SUFFIXES, write_table
 from fastbp.model.model import Model
 from fastbp.reports.table import Row
 from fastbp.reports.text import json_text
-from fastbp.rules import RULES
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SUFFIXES = (".csv", ".json")
+SUFFIXES = (".csv", ".json", *TABLE_SUFFIXES[1:])
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rule",
         default="abb",
-        help=f"NAME[:SETTING=VALUE]... with a name from {', '.join(RULES)} (default: abb)",
+        help=f"NAME[:SETTING=VALUE]... with a name from {_batch_options.RULE_NAMES} (default: abb)",
     )
     _batch_options.add_output_argument(parser, SUFFIXES, "every trial")
     parser.add_argument(
@@ -43,7 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     rule = _batch_options.parse_rule(args.rule)
-    _batch_options.check_outputs(args.output, SUFFIXES, [args.problem])
+    for path in args.output:
+        output_suffix(path, SUFFIXES)
+    check_outputs(args.output, [args.problem])
     (problem,) = _batch_options.load_problems([args.problem], args)
     with _batch_options.batch_keywords(args) as keywords:
         trials = run_trials(problem, rule, **keywords)
@@ -51,8 +53,8 @@ def run(args: argparse.Namespace) -> None:
 
     try:
         for path in args.output:
-            if output_suffix(path, SUFFIXES) == ".csv":
-                write_csv(_frame(trials), path)
+            if output_suffix(path, SUFFIXES) != ".json":
+                write_table(_frame(trials), path)
             else:
                 write_text(path, _json(trials, best))
     finally:  # a file that cannot be written should not cost the result
@@ -61,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _print(trials: Trials, best: Row, form: str | None) -> None:
     if form == "csv":
-        write_csv(_frame(trials))
+        write_table(_frame(trials))
     elif form == "json":
         print(_json(trials, best))
     else:
@@ -84,7 +86,7 @@ def _score(run: Run) -> Row:
 
 def _sentence(best: Row) -> str:
     task = "Regression" if best["measure"] == "R²" else "Classification"
-    each = ", ".join(f"{name} {score:.4f}" for name, score in best["targets"].items())
+    each = ", ".join(f"{visible(name)} {score:.4f}" for name, score in best["targets"].items())
     return (
         f"{task}. Best training {best['measure']}: {best['score']:.4f}"
         + (f" (the mean of {each})" if len(best["targets"]) > 1 else "")

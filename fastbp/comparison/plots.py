@@ -10,7 +10,7 @@ import numpy as np
 
 from fastbp.batch.training import Run
 from fastbp.batch.trials import Trials
-from fastbp.reports.figures import plain_text
+from fastbp.reports.figures import add_legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,6 +68,4 @@ def _style(index: int) -> str:
 
 def _finish(axes: Axes, labels: Sequence[str]) -> None:
     axes.grid(alpha=0.3)
-    legend = axes.legend(axes.lines, ["line"] * len(labels), fontsize="small")
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(plain_text(label))  # set afterwards, or a leading underscore would hide it
+    add_legend(axes, labels)

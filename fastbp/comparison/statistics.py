@@ -44,7 +44,7 @@ def cost_per_success(cost: NDArray[Any], success: NDArray[np.bool_], confidence:
     n, successes = len(cost), np.count_nonzero(success)
     if not successes:
         return Estimate(math.inf, math.nan, math.inf)
-    value = float(cost.sum() / successes)
+    value = float(cost.sum(dtype=np.float64) / successes)
     if n == 1 or value == 0:
         return Estimate(value, math.nan, math.nan)
     relative_error = stats.sem(cost - value * success) / cost.mean()

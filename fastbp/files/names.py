@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,3 +48,22 @@ def cell_error(column: pd.Series[Any], faulty: Any, fault: str) -> ValueError:
     value = repr(str(column.iloc[rows[0]])[:60])
     place = f"row {column.index[rows[0]]}, column {column.name!r}"
     return ValueError(f"{place}{others}: {fault.format(value)}")
+
+
+def tidied(column: pd.Series[Any], missing: Collection[str] | None) -> pd.Series[Any]:
+    """Cells without stray spaces, in one Unicode form. Without `missing`, each is made text."""
+
+    def tidy(cell: Any) -> Any:
+        if isinstance(cell, str):
+            cell = unicodedata.normalize("NFC", cell.strip())
+            return np.nan if cell in (missing or [""]) else cell
+        return cell if missing else label_text(cell)
+
+    codes, values = column.factorize()
+    cells = np.array([*map(tidy, values.tolist()), np.nan], object)[codes]
+    return type(column)(cells, column.index, name=column.name).infer_objects()
+
+
+def label_text(value: Any) -> str:
+    """A value as the name of a category, in which 2.0 is "2"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -1,7 +1,9 @@
 """Checking where a file is to go, and writing it atomically."""
 
+import errno
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -9,13 +11,74 @@ from typing import BinaryIO
 FilePath = str | os.PathLike[str]
 
 
+def check_outputs(
+    outputs: Iterable[FilePath | None], inputs: Iterable[FilePath | None] = ()
+) -> None:
+    """Refuse, before the work, a file that cannot be written, or is an input or another output."""
+    taken = {_identity(path): "an input" for path in inputs if path and os.path.exists(path)}
+    for path in filter(None, outputs):
+        if _descriptor(path) is None and not _is_device(path):
+            _require_writable(path)
+            if role := taken.get(_identity(path)):
+                raise ValueError(f"cannot write {os.fspath(path)!r}: it is {role}")
+            taken[_identity(path)] = "another output too"
+        elif os.path.isfile(path) and taken.get(_identity(path)) == "an input":
+            raise ValueError(f"cannot write {os.fspath(path)!r}: it is an input")
+
+
+def _identity(path: FilePath) -> object:
+    """Equal for two names of one file, as through links or on a disk that ignores letter case."""
+    if os.path.exists(path):
+        return os.stat(path)[1:3]
+    return os.path.normcase(os.path.realpath(path))
+
+
+def _is_device(path: FilePath) -> bool:
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
+def _descriptor(path: FilePath) -> int | None:
+    """The open file that a name such as /dev/stdout stands for. The shell has set it to append."""
+    name = os.path.abspath(path)
+    for _ in range(40):  # links may form a ring
+        if found := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", name):
+            return int(found[1])
+        if not os.path.islink(name):
+            break
+        name = os.path.abspath(os.path.join(os.path.dirname(name), os.readlink(name)))
+    return None
+
+
+def _require_writable(path: FilePath) -> None:
+    target = os.path.realpath(path)
+    folder = os.path.dirname(target)
+    if not os.path.isdir(folder):
+        code, fault = errno.ENOENT, f"there is no folder {folder!r} for"
+    elif os.path.isdir(target):
+        code, fault = errno.EISDIR, "a folder stands in place of"
+    elif not _may_change(folder):
+        code, fault = errno.EACCES, "the folder is read-only, so cannot take"
+    elif os.path.exists(target) and not _may_change(target):
+        code, fault = errno.EACCES, "will not replace the read-only file"
+    else:
+        return
+    raise OSError(code, fault, os.fspath(path))
+
+
+def _may_change(path: str) -> bool:
+    """The superuser may change anything, but a read-only mark still says not to."""
+    return os.access(path, os.W_OK) and bool(os.stat(path).st_mode & 0o222)
+
+
 @contextmanager
 def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
     """Open a binary file that replaces `path` only once it is complete."""
-    if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, "wb") as file:  # a pipe or device cannot be replaced
+    descriptor = _descriptor(path)
+    if descriptor is not None or _is_device(path):  # these cannot be replaced
+        with open(path if descriptor is None else os.dup(descriptor), "wb") as file:
             yield file
         return
+    _require_writable(path)
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".fastbp-{os.urandom(8).hex()}.tmp")
     try:

@@ -1,40 +1,104 @@
-"""Writing tables."""
+"""Writing tables: CSV and TSV, which may be compressed, and Parquet."""
 
 from __future__ import annotations
 
-import os
+import itertools
 import re
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-from fastbp.files import dialect
+from fastbp.files.characters import visible
+from fastbp.files.inputs import COMPRESSIONS, PARQUET, extra
+from fastbp.files.numerals import is_number
 from fastbp.files.outputs import FilePath, atomic_write
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    Write = Callable[[pd.DataFrame], object]
 
-def write_csv(frame: pd.DataFrame, destination: FilePath | TextIO | None = None) -> None:
-    """Write to a path (atomically), a stream or standard output. No cell runs as a formula."""
+TABLE_SUFFIXES = (".csv", ".tsv", *PARQUET, *COMPRESSIONS)
+
+
+def write_table(frame: pd.DataFrame, path: FilePath | None = None) -> None:
+    with table_writer(path) as write:
+        write(frame)
+
+
+@contextmanager
+def table_writer(path: FilePath | None) -> Iterator[Write]:
+    """A function that adds rows to a file, which is written atomically, or to standard output."""
+    if path is None:
+        yield _csv_writer(_print_data, ",")
+        return
+    suffixes = ["", "", *map(str.lower, Path(path).suffixes)]
+    if suffixes[-1] in (".xlsx", ".xlsm", ".xls", ".ods"):
+        raise ValueError(f"cannot write a {suffixes[-1]} workbook: name a .csv or .parquet file")
+    with ExitStack() as stack:
+        file = stack.enter_context(atomic_write(path))
+        if suffixes[-1] in PARQUET:
+            yield _parquet_writer(file, stack)
+            return
+        if suffixes[-1] in COMPRESSIONS:
+            file = stack.enter_context(COMPRESSIONS[suffixes.pop()].open(file, "wb"))
+        yield _csv_writer(
+            lambda text: file.write(text.encode()), "\t" if suffixes[-1] == ".tsv" else ","
+        )
+
+
+def csv_text(frame: pd.DataFrame, separator: str = ",", header: bool = True) -> str:
+    """No cell of it runs as a formula."""
     safe = frame.copy(deep=False)
     for j, (_, column) in enumerate(frame.items()):
         if column.dtype.kind not in "biuf":
             safe.isetitem(j, column.astype(object).map(_inert).to_numpy())
     safe.columns = frame.columns.map(_inert)
-    if isinstance(destination, str | os.PathLike):
-        suffix = Path(destination).suffix.lower()
-        if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
-            raise ValueError(f"cannot write a {suffix} workbook: name a .csv or .tsv file")
-        with atomic_write(destination) as file:
-            safe.to_csv(file, sep="\t" if suffix == ".tsv" else ",", index=False)
+    return safe.to_csv(sep=separator, header=header, index=False, lineterminator="\n")
+
+
+def _csv_writer(write: Callable[[str], object], separator: str) -> Write:
+    blocks = itertools.count()
+    return lambda frame: write(csv_text(frame, separator, header=next(blocks) == 0))
+
+
+def _print_data(text: str) -> None:
+    """A program gets every character, in UTF-8 as from a file. A terminal gets what it can show."""
+    if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
+        sys.stdout.write("\n".join(map(visible, text.split("\n"))))
     else:
-        safe.to_csv(destination or sys.stdout, index=False, lineterminator="\n")
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode())
+
+
+def _parquet_writer(file: BinaryIO, stack: ExitStack) -> Write:
+    pyarrow, parquet = extra("parquet", "pyarrow"), extra("parquet", "pyarrow.parquet")
+    writers: list[Any] = []
+
+    def write(frame: pd.DataFrame) -> None:
+        # A block may lack any text by which to know a column's type, and names may be repeated.
+        arrays = [
+            pyarrow.array(cells.astype("string") if cells.dtype.kind == "O" else cells)
+            for _, cells in frame.items()
+        ]
+        table = pyarrow.table(arrays, names=_distinct(list(map(str, frame.columns))))
+        if not writers:
+            writers.append(stack.enter_context(parquet.ParquetWriter(file, table.schema)))
+        writers[0].write_table(table.cast(writers[0].schema))
+
+    return write
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Names as pandas reads them from CSV: price, price.1."""
+    return [f"{name}.{k}" if (k := names[:j].count(name)) else name for j, name in enumerate(names)]
 
 
 def _inert(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     cell = cell.replace("\r", "\n")  # csv leaves a lone CR unquoted, and it would start a row
-    formula = re.match(r"\s*[-=+@].", cell, re.DOTALL) and not dialect.is_number(cell)
+    formula = re.match(r"\s*[-=+@].", cell, re.DOTALL) and not is_number(cell)
     return f"'{cell}" if formula else cell

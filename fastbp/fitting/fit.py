@@ -18,6 +18,7 @@ from fastbp.fitting.folds import Folds, fresh_weights
 from fastbp.fitting.search import Search
 from fastbp.model.columns import Columns
 from fastbp.model.examples import ClassWeight, Examples, Hidden
+from fastbp.model.frames import as_pandas
 from fastbp.model.initial import scale_inputs
 from fastbp.model.model import Model
 from fastbp.model.targets import Targets
@@ -130,6 +131,7 @@ def fit(
     """
     given = locals()
     options = FitOptions(**{each.name: given[each.name] for each in fields(FitOptions)})
+    X, y = as_pandas(X), as_pandas(y)
     examples = Examples.of(Columns.of(X), Targets.of(y, task), X, y, sample_weight, class_weight)
     return fit_examples(examples, options).model
 

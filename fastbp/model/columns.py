@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastbp import limits
-from fastbp._checks import Floats, real_array, whole_number
-from fastbp.files.names import cell_error, find_columns, fold, listing
+from fastbp._checks import Floats, check_count, check_length, real_array
+from fastbp.files.names import cell_error, find_columns, fold, label_text, listing
+from fastbp.model.frames import as_pandas, by_name, column_names, is_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,15 +37,16 @@ class Columns:
 
     @classmethod
     def of(cls, X: Any) -> Columns:
-        """Describe a DataFrame, a matrix, or a vector (one column)."""
+        """Describe a named table, a matrix, or a vector (one column)."""
+        X = as_pandas(X)
         if not is_frame(X):
+            check_length("X", X)
             shape = np.shape(X)
             if len(shape) not in (1, 2):
                 raise ValueError(f"X must be a table of rows and columns, not of shape {shape}")
             return cls(shape[1] if len(shape) == 2 else 1)
-        names = frame_names(X)
-        if names is not None:
-            find_columns(names, names)
+        names = column_names(X)
+        find_columns(names, names)
         found = {j: categories_of(column) for j, (_, column) in enumerate(X.items())}
         return cls(X.shape[1], names, {j: values for j, values in found.items() if values})
 
@@ -55,16 +56,15 @@ class Columns:
 
     def encode(self, X: Any) -> Floats:
         """Return the network's inputs for the rows of `X`, unscaled."""
+        X = by_name(X, self.names)
         if not is_frame(X):
             if not self.categories:
                 return self._checked(real_array("X", _dense(X)))
             import pandas as pd
 
             X = pd.DataFrame(self._checked(np.asarray(X, dtype=object)), columns=self.names)
-        names = frame_names(X)
-        if self.names is not None and names is not None and names != self.names:
-            X = X.iloc[:, find_columns(self.names, names)]
         self._checked(X)
+        check_count("the encoded X", len(X) * self.n_inputs)
         if not self.categories:
             return numeric_matrix(X)
         blocks = [
@@ -81,20 +81,6 @@ class Columns:
         return X
 
 
-def is_frame(values: Any) -> TypeGuard[pd.DataFrame]:
-    return "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].DataFrame)
-
-
-def is_series(values: Any) -> TypeGuard[pd.Series[Any]]:
-    return "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].Series)
-
-
-def frame_names(frame: pd.DataFrame) -> tuple[str, ...] | None:
-    """The column names, or None where they only count the columns."""
-    names: list[Any] = frame.columns.tolist()
-    return None if names == list(range(len(names))) else tuple(map(str, names))
-
-
 def require_complete(column: pd.Series[Any]) -> None:
     if (missing := column.isna()).any():
         raise cell_error(column, missing, "the value is missing (empty or NaN)")
@@ -106,6 +92,8 @@ def numbers(column: pd.Series[Any]) -> Floats:
     if column.dtype.kind not in "biufOSU":
         raise TypeError(f"column {column.name!r} holds {column.dtype}: convert it to real numbers")
     values = _parsed(column)
+    if np.isnan(values).all():  # a file holds booleans as words
+        values = _parsed(column.astype(str).str.lower().map({"false": 0.0, "true": 1.0}))
     if not (finite := np.isfinite(values)).all():
         raise cell_error(column, ~finite, "{} is not a finite number")
     return values
@@ -142,7 +130,7 @@ def _is_text(column: pd.Series[Any]) -> bool:
 
 def _dense(X: Any) -> Any:
     if hasattr(X, "toarray"):
-        whole_number("the size of a sparse X", math.prod(X.shape), 0, limits.MAX_VALUES)
+        check_count("the sparse X", math.prod(X.shape))
         return X.toarray()
     return X
 
@@ -162,8 +150,7 @@ def _category_names(column: pd.Series[Any]) -> tuple[NDArray[np.intp], list[str]
     """Each cell's position in a list of the distinct values as text, in which 2.0 is "2"."""
     require_complete(column)
     codes, values = column.factorize()
-    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values.tolist())
-    return codes, [str(value) for value in whole]
+    return codes, list(map(label_text, values.tolist()))
 
 
 def categories_of(column: pd.Series[Any]) -> tuple[str, ...]:

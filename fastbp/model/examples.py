@@ -13,6 +13,8 @@ from fastbp import limits
 from fastbp._checks import Floats, real_array, real_number
 from fastbp.files.names import listing
 from fastbp.model.columns import Columns
+from fastbp.model.frames import as_pandas, is_frame, is_series
+from fastbp.model.hygiene import refuse_summary_rows
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
 from fastbp.model.rows import Rows, distinct, row_weights
@@ -42,6 +44,10 @@ class Examples:
         class_weight: ClassWeight = None,
     ) -> Examples:
         """Encode and check a table. Rows of weight 0 are left out."""
+        X, y = as_pandas(X), as_pandas(y)
+        if is_frame(X):
+            others = y.items() if is_frame(y) else [(None, y)] if is_series(y) else []
+            refuse_summary_rows(column for _, column in (*X.items(), *others))
         X, y = columns.encode(X), targets.encode(y)
         if len(X) != len(y):
             raise ValueError(f"X has {len(X)} rows, but y has {len(y)}")
@@ -118,7 +124,9 @@ def _class_factors(targets: Targets, y: Floats, weight: Floats, wanted: ClassWei
         raise ValueError("class_weight needs one column of class labels")
     classes, indices = targets.classes.tolist(), targets.class_indices(y)
     if isinstance(wanted, Mapping):
-        if unknown := [label for label in wanted if label not in classes]:
+        # A fold may lack a class. As in scikit-learn, it is a slip if another then has no weight.
+        unknown = [label for label in wanted if label not in classes]
+        if unknown and any(label not in wanted for label in classes):
             raise ValueError(f"class_weight names {listing(unknown)}; y has {listing(classes)}")
         factors = real_array("class_weight", [wanted.get(label, 1) for label in classes])
         if factors.min() < 0:

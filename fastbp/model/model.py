@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from fastbp._checks import Floats, finite, float_dtype, frozen, real_array
+from fastbp import limits
+from fastbp._checks import Floats, check_count, finite, float_dtype, frozen, real_array
 from fastbp.engine import loader
 from fastbp.files.outputs import FilePath
 from fastbp.model.columns import Columns
@@ -58,6 +59,7 @@ class Model:
         columns, targets = self.preparation.columns, self.preparation.targets
         self._plain_row = None if columns.categories else (network.n_inputs,)
         self._n_outputs = network.n_outputs
+        self._most_rows = limits.MAX_VALUES // network.n_outputs
         self._classes = targets.classes
         self._binary = targets.flat and targets.output == "logistic"
         self._flat = targets.flat
@@ -82,9 +84,9 @@ class Model:
         return [Model(self.network, row, self.dtype, self.preparation) for row in rows]
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Predict a value or label for each row of an array or DataFrame.
+        """Predict a value or label for each row of an array or a named table.
 
-        A DataFrame's columns are matched by name. The result is shaped like the training targets;
+        Named columns are matched by name. The result is shaped like the training targets;
         a bare network gives ``(rows, outputs)``.
         """
         outputs = self.outputs(X)
@@ -124,6 +126,8 @@ class Model:
             and X.flags.carray
         ):
             X = self.preparation.columns.encode(X)
+        if len(X) > self._most_rows:
+            check_count("the prediction", len(X) * self._n_outputs)
         outputs = np.empty((len(X), self._n_outputs))
         row = self._run(X, outputs)
         if row >= 0:

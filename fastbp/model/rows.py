@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastbp import _checks, limits
 from fastbp._checks import Floats
 from fastbp.model.activations import ACTIVATIONS
+from fastbp.model.frames import as_pandas
 from fastbp.model.network import Network
 
 
@@ -69,7 +70,7 @@ def check_rows(
 
 
 def _matrix(name: str, values: ArrayLike, columns: int, role: str) -> Floats:
-    array = _checks.real_array(name, values)
+    array = _checks.real_array(name, as_pandas(values))
     if array.ndim == 1 and columns == 1:
         return array[:, None]
     if array.ndim != 2 or array.shape[1] != columns:
@@ -95,6 +96,8 @@ def row_weights(name: str, weight: ArrayLike | None, rows: int) -> Floats:
     if weight is None:
         return np.ones(rows)
     array = _checks.real_array(name, weight)
+    if array.ndim == 0:
+        array = np.full(rows, array)
     if array.shape != (rows,):
         raise ValueError(f"{name} must have shape ({rows},), not {array.shape}")
     if array.min() < 0:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastbp import limits
-from fastbp._checks import Floats, choice, real_array
+from fastbp._checks import Floats, check_count, check_length, choice, real_array
 from fastbp.model import columns
+from fastbp.model.frames import as_pandas, by_name, column_names, is_frame, is_series, only_count
 
 TASKS = ("regression", "classification")
 _MOST_NUMBERED_CLASSES = 10
@@ -36,13 +37,15 @@ class Targets:
 
     @classmethod
     def numeric(cls, y: Any) -> Targets:
+        y = as_pandas(y)
+        check_length("y", y)
         shape = np.shape(y)
         if len(shape) not in (1, 2) or 0 in shape[1:]:
             raise ValueError(f"y must be a vector or a table of targets, not of shape {shape}")
         names = None
-        if columns.is_frame(y):
-            names = columns.frame_names(y)
-        elif columns.is_series(y) and y.name is not None:
+        if is_frame(y):
+            names = None if only_count(column_names(y)) and shape[1] == 1 else column_names(y)
+        elif is_series(y) and y.name is not None:
             names = (str(y.name),)
         return cls(shape[1] if len(shape) == 2 else 1, len(shape) == 1, names)
 
@@ -50,7 +53,7 @@ class Targets:
     def labelled(cls, y: Any) -> Targets:
         layout = cls.numeric(y)
         try:
-            classes = np.unique(_labels(y))
+            classes = np.unique(complete_labels(y))
         except TypeError:
             raise TypeError("the labels must be all numbers or all text, none missing") from None
         if classes.dtype.kind == "O" and not all(isinstance(label, str) for label in classes):
@@ -80,13 +83,15 @@ class Targets:
 
     def encode(self, y: Any) -> Floats:
         """Return the outputs that the network should give, unscaled."""
+        y = by_name(y, self.names) if self.count > 1 else as_pandas(y)
         if self.numeric(y).count != self.count:
             raise ValueError(f"y has shape {np.shape(y)}, but the model has {self.count} targets")
         if self.classes is None:
-            y = y.to_frame() if columns.is_series(y) else y
-            values = columns.numeric_matrix(y) if columns.is_frame(y) else real_array("y", y)
+            y = y.to_frame() if is_series(y) else y
+            values = columns.numeric_matrix(y) if is_frame(y) else real_array("y", y)
             return values.reshape(-1, self.count)
-        labels = _labels(y)
+        labels = complete_labels(y)
+        check_count("the encoded y", len(labels) * self.n_outputs)
         if not (known := np.isin(labels, self.classes)).all():
             raise ValueError(f"the label {labels[~known].tolist()[0]!r} is not a training class")
         if self.output == "logistic":
@@ -102,12 +107,11 @@ class Targets:
 
 def guess_task(y: Any) -> str:
     """Classification for text, 0/1 columns, or up to ten whole numbers that each recur."""
-    frame = y.to_frame() if columns.is_series(y) else y
-    if columns.is_frame(frame) and any(
-        columns.categories_of(column) for _, column in frame.items()
-    ):
+    y = as_pandas(y)
+    frame = y.to_frame() if is_series(y) else y
+    if is_frame(frame) and any(columns.categories_of(column) for _, column in frame.items()):
         return "classification"
-    layout, values = Targets.numeric(y), _labels(y)
+    layout, values = Targets.numeric(y), complete_labels(y)
     if values.dtype.kind in "bU" or (values.size and isinstance(values.flat[0], str)):
         return "classification"
     distinct = np.unique(real_array("y", values))
@@ -119,9 +123,17 @@ def guess_task(y: Any) -> str:
     return "classification" if numbered or distinct.tolist() == [0, 1] else "regression"
 
 
-def _labels(y: Any) -> NDArray[Any]:
-    y = y.to_frame() if columns.is_series(y) else y
-    if columns.is_frame(y):
+def complete_labels(y: Any) -> NDArray[Any]:
+    y = as_pandas(y)
+    y = y.to_frame() if is_series(y) else y
+    if is_frame(y):
         for _, column in y.items():
             columns.require_complete(column)
-    return np.asarray(y)
+    labels = np.asarray(y)
+    if labels.dtype.kind in "OU":  # among text, NumPy turns NaN into "nan"
+        import pandas as pd
+
+        missing = np.argwhere(pd.isna(labels) if labels.dtype.kind == "O" else labels == "nan")
+        if len(missing):
+            raise ValueError(f"the label of row {missing[0, 0]} is missing (None or NaN)")
+    return labels

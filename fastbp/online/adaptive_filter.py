@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from fastbp import _checks, limits
 from fastbp.model.network import Network
 from fastbp.online.base import Learner
-from fastbp.online.samples import as_samples, converted, require_finite
+from fastbp.online.delay_line import DelayLine
+from fastbp.online.samples import as_samples, require_finite
 from fastbp.online.state import Array, State, check_part
 from fastbp.rules import Rule
 
@@ -53,7 +54,7 @@ class AdaptiveFilter(Learner):
         network = Network(sizes, activation, output, len(hidden) > 0 if bias is None else bias)
         super().__init__(network, rule, seed, trial, weights, dtype)
         self._delay = _check_delay(delay)
-        self._past: Array = np.zeros(self._delay + self.taps - 1, self._dtype)  # oldest first
+        self._line = DelayLine.of(np.zeros(self._delay + self.taps - 1, self._dtype))
 
     @property
     def taps(self) -> int:
@@ -81,7 +82,7 @@ class AdaptiveFilter(Learner):
         signal = signal.reshape(-1)
         with self._all_or_nothing():
             results = self._learn(signal, targets, partial(self._window, signal), step_sizes)
-            self._past = self._joined(signal, len(signal), len(signal) + len(self._past))
+            self._line = self._line.extended(signal)
         return results
 
     def step(self, x: float, d: float | None = None) -> float:
@@ -92,23 +93,27 @@ class AdaptiveFilter(Learner):
             and (self._delay or d is not None)
         ):
             with self._lock:
-                line = np.empty(len(self._past) + 1, self._dtype)
-                line[:-1], line[-1] = self._past, x
-                y = self._engine.step(line[self.taps - 1 :: -1], x if d is None else d)
-                if y is not None:
-                    self._past = line[1:]
-                    return y
+                memory, end, kept = self._line
+                memory[end] = x
+                window = memory[end - kept : end + 1 - self._delay][::-1]
+                if end + 1 < len(memory):
+                    y = self._engine.step(window, x if d is None else d)
+                    if y is not None:
+                        self._line = DelayLine(memory, end + 1, kept)
+                        return y
         return float(self.process([x], None if d is None else [d])[0].item())
 
-    def _joined(self, signal: Array, start: int, stop: int) -> Array:
-        """A copy of a stretch of the past followed by the signal."""
-        kept = len(self._past)
-        recent = signal[max(start - kept, 0) : max(stop - kept, 0)]
-        return np.concatenate([self._past[start:stop], converted(recent, self._dtype)])
+    def _mark(self) -> None:
+        super()._mark()
+        self._marked_line = self._line
+
+    def _undo(self) -> None:
+        super()._undo()
+        self._line = self._marked_line
 
     def _window(self, signal: Array, part: slice) -> Array:
         require_finite("x", signal, part, self._dtype)
-        return self._joined(signal, part.start, part.stop + self.taps - 1)[::-1].copy()
+        return self._line.followed_by(signal, part.start, part.stop + self.taps - 1)[::-1].copy()
 
     def _with_seed(self, seed: int, trial: int) -> AdaptiveFilter:
         network = self._network
@@ -130,15 +135,16 @@ class AdaptiveFilter(Learner):
 
     def _state(self) -> State:
         with self._lock:
-            return super()._state() | {"past": self._past.copy()}
+            return super()._state() | {"past": self._line.past.copy()}
 
     @classmethod
     def _restore(cls, header: dict[str, Any], state: State) -> Self:
         restored = super()._restore(header, state)
         if restored._network.n_outputs != 1:
             raise ValueError("a filter has one output")
-        restored._delay, restored._past = _check_delay(header["delay"]), state["past"]
-        check_part("past", restored._past, (restored._delay + restored.taps - 1,), restored._dtype)
+        restored._delay = _check_delay(header["delay"])
+        check_part("past", state["past"], (restored._delay + restored.taps - 1,), restored._dtype)
+        restored._line = DelayLine.of(state["past"])
         return restored
 
     def __repr__(self) -> str:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import io
+import os
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -67,7 +69,8 @@ class Learner:
     def _open(self, network: Network, rule: Rule, dtype: str, standardised: bool) -> None:
         self._network, self._rule, self._dtype = network, rule, dtype
         self._standardised = standardised
-        self._lock = threading.RLock()
+        self._lock, self._in_call = threading.RLock(), False
+        _LEARNERS.add(self)
         self._engine: Stream = loader.engine(dtype).Stream(
             network.layers, rule.online_kernel, rule.online_settings(network), standardised
         )
@@ -145,12 +148,28 @@ class Learner:
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
         with self._lock:
-            self._engine.mark()
+            self._mark()
+            self._in_call = True
             try:
                 yield
             except BaseException:
-                self._engine.undo()
+                self._undo()
                 raise
+            finally:
+                self._in_call = False
+
+    def _mark(self) -> None:
+        self._engine.mark()
+
+    def _undo(self) -> None:
+        self._engine.undo()
+
+    def _after_fork(self) -> None:
+        """Another thread's call did not come along: go back to before it."""
+        self._lock = threading.RLock()
+        if self._in_call:
+            self._undo()
+            self._in_call = False
 
     def _blocks(self, count: int) -> Iterator[slice]:
         size = max(1, min(_BLOCK_SAMPLES, _BLOCK_MULTIPLICATIONS // self._network.n_weights))
@@ -189,6 +208,16 @@ class Learner:
         require_finite("d", d, slice(sample, sample + 1), self._dtype)
         advice = "" if is_guarded(self._rule) else "; take smaller steps, or use NBP()"
         raise ValueError(f"{self._rule} overflowed by sample {sample}{advice}")
+
+
+def _after_fork() -> None:
+    for learner in list(_LEARNERS):
+        learner._after_fork()
+
+
+_LEARNERS: weakref.WeakSet[Learner] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _check_network(network: Network) -> None:

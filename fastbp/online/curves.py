@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastbp import _checks, _threads, limits
 from fastbp._checks import Floats
+from fastbp.files.characters import printable
 from fastbp.online.adaptive_filter import AdaptiveFilter
 from fastbp.online.gain import gain_db
 from fastbp.online.learner import OnlineLearner
@@ -45,7 +46,7 @@ class LearningCurve:
 
     def __repr__(self) -> str:
         low, middle, high = np.quantile(self.gains, [0, 0.5, 1], method="nearest")
-        return (
+        return printable(
             f"<LearningCurve of {len(self.gains):,} × {self.label} over {len(self.mse):,} samples: "
             f"median gain {middle:.1f} dB ({low:.1f} to {high:.1f})>"
         )
@@ -91,7 +92,7 @@ def run_learners(
     with _threads.thread_pool(workers) as pool:
         for first in range(0, n, _ROUND * workers):
             trials = range(first, min(first + _ROUND * workers, n))
-            for trial, (share, gain) in enumerate(pool.map(run, trials), first):
+            for trial, (share, gain) in enumerate(_threads.in_order(pool, run, trials), first):
                 if mse is not None and len(share) != len(mse):
                     raise ValueError(f"streams of {len(mse)} and {len(share)} samples were drawn")
                 mse = share if mse is None else mse + share

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from fastbp.model.frames import Names, as_pandas, by_name, is_frame, is_record, is_series, names_of
 from fastbp.model.network import Network
 from fastbp.online.base import Learner
 from fastbp.online.samples import as_samples, converted, require_finite
-from fastbp.online.state import Array
+from fastbp.online.state import Array, State
 from fastbp.rules import Rule
 
 
@@ -26,6 +27,8 @@ class OnlineLearner(Learner):
     _kind = "learner"
     _sliding = False
     _input_name = "X"
+    # Those of the first named tables that it learnt from, by which later ones are matched.
+    _names: tuple[Names | None, Names | None] = (None, None)
 
     def __init__(
         self,
@@ -45,12 +48,19 @@ class OnlineLearner(Learner):
         Each output is made before its target is seen. With `step_sizes`, a third array holds
         each sample's η in Δw = η·e·∇y.
         """
+        X, d = map(by_name, (X, d), self._names)
         inputs = as_samples("X", X, self._network.n_inputs)
         targets = as_samples("d", d, self._network.n_outputs)
         with self._all_or_nothing():
-            return self._learn(
+            results = self._learn(
                 inputs, targets, lambda part: converted(inputs[part], self._dtype), step_sizes
             )
+            several = self._network.n_outputs > 1
+            self._names = (
+                self._names[0] or names_of(X),
+                self._names[1] or names_of(d if several else None),
+            )
+        return results
 
     def step(self, x: ArrayLike, d: ArrayLike) -> Any:
         """Learn from one sample, and return its output: a float, or an array if it has several."""
@@ -58,7 +68,9 @@ class OnlineLearner(Learner):
             y = self._engine.step(x, d)
         if y is not None:
             return y
-        outputs = self.process(np.asanyarray(x)[None], np.asanyarray(d)[None])[0][0]
+        outputs = self.process(
+            _one_row(x, self._network.n_inputs), _one_row(d, self._network.n_outputs)
+        )[0][0]
         return outputs.item() if outputs.size == 1 else outputs
 
     def predict(self, X: ArrayLike) -> Any:
@@ -67,9 +79,9 @@ class OnlineLearner(Learner):
         A network with one output gives one number a row.
         """
         network = self._network
-        if np.ndim(X) == (network.n_inputs > 1):
-            return self.predict(np.asanyarray(X)[None])[0]
-        inputs = as_samples("X", X, network.n_inputs)
+        if is_record(X) or (np.ndim(X := as_pandas(X)) == (network.n_inputs > 1)):
+            return self.predict(_one_row(X, network.n_inputs))[0]
+        inputs = as_samples("X", by_name(X, self._names[0]), network.n_inputs)
         y = np.empty((len(inputs), network.n_outputs), self._dtype)
         with self._lock:
             for part in self._blocks(len(y)):
@@ -83,5 +95,24 @@ class OnlineLearner(Learner):
     def _with_seed(self, seed: int, trial: int) -> OnlineLearner:
         return OnlineLearner(self._network, self._rule, seed=seed, trial=trial, dtype=self._dtype)
 
+    def _header(self) -> dict[str, Any]:
+        return super()._header() | {"names": self._names}
+
+    @classmethod
+    def _restore(cls, header: dict[str, Any], state: State) -> Self:
+        restored = super()._restore(header, state)
+        inputs, targets = (
+            names and tuple(map(str, names)) for names in header.get("names", cls._names)
+        )
+        restored._names = inputs, targets
+        return restored
+
     def __repr__(self) -> str:
         return f"<OnlineLearner of a {self._network} network, {self._rule}>"
+
+
+def _one_row(values: Any, columns: int) -> Any:
+    if is_series(values) and columns > 1:
+        return values.to_frame().T
+    values = as_pandas(values)
+    return values if is_frame(values) else np.asanyarray(values)[None]

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from fastbp.files.characters import visible
+from fastbp.files.inputs import extra
 from fastbp.files.outputs import atomic_write, output_suffix
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ SUFFIXES = (".png", ".svg", ".pdf")
 
 def check_plot_path(path: str | os.PathLike[str]) -> str:
     """The format of a plot to be saved, checked so that a long run can refuse it beforehand."""
-    _require_matplotlib()
+    extra("plot", "matplotlib")
     return output_suffix(path, SUFFIXES)[1:]
 
 
@@ -27,7 +29,7 @@ def new_panels(
     titles: Sequence[str], size: tuple[float, float] = (6, 4)
 ) -> tuple[Figure, list[Axes]]:
     """A figure with a panel of `size` inches for each title, in up to two columns."""
-    _require_matplotlib()
+    extra("plot", "matplotlib")
     from matplotlib import pyplot
 
     columns, rows = min(len(titles), 2), math.ceil(len(titles) / 2)
@@ -48,13 +50,13 @@ def save_plot(figure: Figure, path: str | os.PathLike[str]) -> None:
         figure.savefig(file, format=plot_format, dpi=150)
 
 
-def _require_matplotlib() -> None:
-    try:
-        import matplotlib  # noqa: F401
-    except ImportError as error:
-        raise ImportError("plots need Matplotlib: install fastbp's `plot` extra") from error
+def add_legend(axes: Axes, labels: Sequence[str], place: Any = "best") -> None:
+    """Label the lines of `axes`, in their order."""
+    legend = axes.legend(axes.lines, ["line"] * len(labels), fontsize="small", loc=place)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(plain_text(label))  # set afterwards, or a leading underscore would hide it
 
 
 def plain_text(text: str) -> str:
     """Keep Matplotlib from reading a user's text as mathematics."""
-    return text.replace("$", r"\$")
+    return visible(text).replace("$", r"\$")

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import abc
 import html
-import io
 import os
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from fastbp.files.characters import printable, visible
 from fastbp.files.outputs import output_suffix, write_text
-from fastbp.files.table_writer import write_csv
+from fastbp.files.table_writer import csv_text
 from fastbp.reports.text import as_latex, as_markdown, format_value, json_text
 
 if TYPE_CHECKING:
@@ -37,6 +37,9 @@ class Report(abc.ABC):
         """What a program is given."""
 
     def __repr__(self) -> str:
+        return printable(self._as_text())
+
+    def _as_text(self) -> str:
         return "\n\n".join(table._text() for table in self.tables())
 
     def _repr_html_(self) -> str:
@@ -59,9 +62,7 @@ class Report(abc.ABC):
     def to_csv(self) -> str:
         """The data as CSV."""
 
-        text = io.StringIO()
-        write_csv(self.to_frame(), text)
-        return text.getvalue()
+        return csv_text(self.to_frame())
 
     def to_json(self) -> str:
         """The data as a list of objects."""
@@ -75,7 +76,7 @@ class Report(abc.ABC):
             ".md": self.to_markdown,
             ".tex": self.to_latex,
             ".html": lambda: '<!doctype html><meta charset="utf-8">\n' + self._repr_html_(),
-            ".txt": self.__repr__,
+            ".txt": self._as_text,
         }[output_suffix(path, REPORT_SUFFIXES)]
         write_text(path, render())
 
@@ -91,6 +92,9 @@ class Table(Report):
     rows: list[Row]
     title: str = ""
     notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        vars(self).update(title=visible(self.title), notes=list(map(visible, self.notes)))
 
     def tables(self) -> list[Table]:
         return [self]

@@ -5,6 +5,8 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
+from fastbp.files.characters import visible
+
 _MARKDOWN = str.maketrans({mark: "\\" + mark for mark in "\\`*_[]<>|$~&#"})
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
@@ -31,7 +33,7 @@ def format_value(value: object) -> str:
         return "–"
     if isinstance(value, Real) and not isinstance(value, Integral):
         return f"{value:.0f}" if 1e3 <= math.fabs(value) < 1e12 else f"{value:.4g}"
-    return " ".join(str(value).split())
+    return visible(" ".join(str(value).split()))
 
 
 def as_markdown(text: str) -> str:

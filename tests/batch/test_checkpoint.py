@@ -15,6 +15,10 @@ PARTS = [
 ]
 
 
+def opened(folder, identity):
+    return Checkpoint(folder, identity, "version 1 with FMA")
+
+
 def contents(checkpoint):
     return [
         (first, {name: array.tolist() for name, array in arrays.items()}, seconds)
@@ -23,32 +27,32 @@ def contents(checkpoint):
 
 
 def fill(folder):
-    checkpoint = Checkpoint(folder, IDENTITY)
+    checkpoint = opened(folder, IDENTITY)
     for first, arrays, seconds in reversed(PARTS):
         checkpoint.add(first, {name: np.array(v) for name, v in arrays.items()}, seconds)
     return folder
 
 
 def test_parts_come_back_in_order(tmp_path):
-    assert contents(Checkpoint(fill(tmp_path / "new" / "folder"), IDENTITY)) == PARTS
+    assert contents(opened(fill(tmp_path / "new" / "folder"), IDENTITY)) == PARTS
 
 
 @pytest.mark.parametrize("change", [{"seed": 8}, {"rule": "ABB()"}, {"restarts": True}])
 def test_another_identity_is_refused_by_its_key(tmp_path, change):
     with pytest.raises(ValueError, match=f"another {next(iter(change))}"):
-        Checkpoint(fill(tmp_path), IDENTITY | change)
-    assert contents(Checkpoint(tmp_path, IDENTITY)) == PARTS
+        opened(fill(tmp_path), IDENTITY | change)
+    assert contents(opened(tmp_path, IDENTITY)) == PARTS
 
 
 def test_parts_keep_their_identity_without_the_folders_own_file(tmp_path):
     (fill(tmp_path) / "checkpoint.npz").unlink()
     with pytest.raises(ValueError, match="another seed"):
-        Checkpoint(tmp_path, IDENTITY | {"seed": 8})
-    assert contents(Checkpoint(tmp_path, IDENTITY)) == PARTS
+        opened(tmp_path, IDENTITY | {"seed": 8})
+    assert contents(opened(tmp_path, IDENTITY)) == PARTS
 
 
 def test_a_part_copied_from_another_batch_is_refused(tmp_path):
-    other = Checkpoint(tmp_path, IDENTITY | {"seed": 8})
+    other = opened(tmp_path, IDENTITY | {"seed": 8})
     shutil.copy(next(fill(tmp_path / "first").glob("trials-*")), tmp_path)
     with pytest.raises(ValueError, match="another seed"):
         contents(other)
@@ -68,7 +72,7 @@ def test_a_part_copied_from_another_batch_is_refused(tmp_path):
 )
 def test_a_malformed_part_is_named(tmp_path, change, arrays):
     header = {"identity": IDENTITY, "first_trial": 0, "seconds": 1.0} | change
-    checkpoint = Checkpoint(tmp_path, IDENTITY)
+    checkpoint = opened(tmp_path, IDENTITY)
     write_archive(tmp_path / "trials-0.npz", "checkpoint", 1, header, arrays)
     with pytest.raises(ValueError, match=r"trials-0\.npz.*move that file away"):
         contents(checkpoint)
@@ -86,7 +90,7 @@ def test_a_damaged_file_reads_right_or_is_named(tmp_path_factory, data):
     content[start : start + data.draw(st.sampled_from([len(patch), 1, len(content)]))] = patch
     path.write_bytes(content)
     try:
-        outcome = contents(Checkpoint(folder, IDENTITY))
+        outcome = contents(opened(folder, IDENTITY))
     except ValueError as error:
         outcome = str(error)
     assert outcome == PARTS or path.name in outcome

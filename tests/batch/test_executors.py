@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -130,3 +131,36 @@ def test_a_killed_run_goes_on_from_its_checkpoint(tmp_path):
             )
             trials_run.append(executor.trials)
     assert 0 == trials_run[1] < trials_run[0] < 100_000
+
+
+def test_a_batch_sent_again_after_a_failure_runs_afresh(client, tmp_path):
+    class Flaky(fb.CustomRule):
+        def step(self, state, weights, error, gradient):
+            if not (tmp_path / "mended").exists():
+                raise OSError("the disk is away")
+            return weights - 0.1 * gradient
+
+    problem, executor = fb.problems.xor(max_epochs=5), client.get_executor()
+    with pytest.raises(OSError, match="disk is away") as failure:  # which keeps the futures alive
+        fb.run_trials(problem, Flaky(), 4, executor=executor)
+    (tmp_path / "mended").touch()
+    assert (fb.run_trials(problem, Flaky(), 4, executor=executor).epochs == 5).all()
+    assert failure.traceback
+
+
+def test_a_cluster_that_shuts_down_is_one_line(monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "3s")
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster:
+        arguments = f"trials font -n 100000 --threads 1 --scheduler {cluster.scheduler_address}"
+        command = [sys.executable, "-m", "fastbp", *arguments.split()]
+        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        while not cluster.scheduler.tasks and process.poll() is None:
+            time.sleep(0.05)
+    try:
+        printed = process.communicate(timeout=100)[1]
+    finally:
+        process.kill()
+    assert process.returncode == 1
+    assert re.fullmatch(r"fastbp: error: the cluster at .*\n", printed)

@@ -110,7 +110,7 @@ def test_unusable_columns_are_refused_by_name(column, cause):
     [
         (LABELS[:-1], {}, "40 rows, but y has 39"),
         (np.zeros(40), {}, "only one class"),
-        ([None, "a"] * 20, {}, "none missing"),
+        ([None, "a"] * 20, {}, "is missing"),
         ([np.nan, 1] * 20, {}, "NaN"),
         (LABELS, {"sample_weight": -np.ones(40)}, "negative"),
         (LABELS, {"sample_weight": np.zeros(40)}, "weight of zero"),

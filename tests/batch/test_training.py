@@ -121,3 +121,12 @@ def test_a_large_fit_is_the_same_on_any_number_of_threads(rule):
     for threads in (2, 3):
         assert_same_run(fb.train(problem, rule, threads=threads), one)
     assert fb.run_trials(problem, rule, 1).error[0] == one.error
+
+
+def test_replacing_the_network_brings_the_loss_that_suits_it():
+    problem = fb.Problem(fb.Network([1, 2]), [0, 1], np.eye(2))
+    classes = problem.replace(network=fb.Network([1, 2], output="softmax"))
+    assert classes.loss == "cross-entropy"
+    assert classes.replace(network=problem.network).loss == "squared"
+    with pytest.raises(ValueError, match="needs the cross-entropy"):
+        problem.replace(network=classes.network, loss="squared")

@@ -10,7 +10,7 @@ from scipy.io import wavfile
 
 import fastbp as fb
 from fastbp.cli import main
-from fastbp.files.wav import read_wav
+from fastbp.files.wav import WavFile
 
 FAR = np.random.default_rng(0).integers(-8000, 8000, 2000).astype(np.int16)
 MIC = np.convolve(FAR, [0, 0.5, -0.25])[:2000].round().astype(np.int16)
@@ -94,7 +94,7 @@ def test_a_damaged_wav_is_read_or_refused(changes, length):
 )
 def test_every_sample_format_has_full_scale_one(stored, dtype):
     wavfile.write("format.wav", 8000, np.array(stored, dtype))
-    assert read_wav("format.wav")[0].tolist() == [[-1], [0], [0.5]]
+    assert next(WavFile("format.wav").blocks()).tolist() == [[-1], [0], [0.5]]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_every_sample_format_has_full_scale_one(stored, dtype):
         ("mic.wav --reference fast.wav", "8000 Hz but fast.wav at 16000 Hz"),
         ("mic.wav --reference short.wav", "2000 samples but short.wav has 9"),
         ("mic.wav --delay 0", "--delay must be 1 or more"),
-        ("mic.wav -o ./mic.wav", "would replace an input"),
+        ("mic.wav -o ./mic.wav", "it is an input"),
         ("both.csv --column mic -o out.wav", "no sample rate"),
         ("mic.wav --rule online-bp --rate 1000", "take smaller steps"),
     ],

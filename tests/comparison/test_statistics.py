@@ -65,3 +65,14 @@ def test_corrected_tests_of_equal_rules_rarely_find_anything():
         raw += min(p) < 0.05
         corrected += holm(p).min() < 0.05
     assert corrected <= 0.05 * 200 < raw / 2
+
+
+def test_epochs_are_summed_without_overflow():
+    class Narrow(np.ndarray):
+        """As where NumPy's default integer has 32 bits."""
+
+        def sum(self, *args, dtype=np.int32, **options):
+            return super().sum(*args, dtype=dtype, **options)
+
+    epochs = np.full(1000, 10**7, np.int32).view(Narrow)
+    assert cost_per_success(epochs, np.ones(1000, bool), 0.95).value == 10**7

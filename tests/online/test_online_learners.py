@@ -309,3 +309,15 @@ def test_the_curve_of_lms_settles_where_theory_says():
     assert curve.plot(label="LMS").lines[0].get_ydata()[-100:].mean() == pytest.approx(
         -19.8, abs=0.2
     )
+
+
+@pytest.mark.parametrize("delay", [0, 3, 700])
+def test_steps_and_blocks_agree_as_the_delay_line_wraps(delay):
+    x, d = np.random.default_rng(0).normal(size=(2, 3000))
+    adaptive, outputs = fb.AdaptiveFilter(5, delay=delay), []
+    for start in range(0, 3000, 500):
+        outputs += [adaptive.step(x[n], d[n]) for n in range(start, start + 450)]
+        outputs += list(
+            adaptive.process(x[start + 450 : start + 500], d[start + 450 : start + 500])[0]
+        )
+    assert np.array_equal(outputs, fb.AdaptiveFilter(5, delay=delay).process(x, d)[0])

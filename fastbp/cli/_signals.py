@@ -1,0 +1,122 @@
+"""The signals of `fastbp filter`, from channels of sound or columns of tables, in blocks."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastbp._checks import Floats
+from fastbp.cli import _table_options
+from fastbp.files.inputs import naming
+from fastbp.files.names import find_columns, listing
+from fastbp.files.numerals import is_number
+from fastbp.files.wav import WavFile, is_wav
+from fastbp.model.columns import numeric_matrix
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NUMBER_WITH_UNIT = r"[^\w\s]{0,2} ?\d[\d.,]* ?[^\d:/-]*"
+
+
+class Source:
+    """A file of signals. `length` is exact for sound, and at least the samples of a table."""
+
+    def __init__(self, path: str, args: argparse.Namespace, *names: str | None) -> None:
+        self.path, self.rate = path, None
+        if is_wav(path):
+            self._sound = sound = WavFile(path)
+            self.names = [str(j + 1) for j in range(sound.channels)]
+            self.rate, self.length = sound.rate, sound.samples
+        else:
+            self._table = _table_options.open_table(path, args, list(filter(None, names)))
+            self.names, self.length = self._table.names, self._table.source.rows
+
+    def find(self, name: str | None, option: str, taken: int | None = None) -> int:
+        """The column of that name, or else the only one with numbers, beside dates or remarks."""
+        with naming(self.path):
+            if name is not None:
+                return find_columns([name], self.names)[0]
+        free = [j for j in range(len(self.names)) if j != taken]
+        found = free if self.rate or len(free) < 2 else self._likely(free)
+        if len(found) != 1:
+            choices = listing([self.names[j] for j in free]) or "none"
+            raise ValueError(f"{self.path}: choose a column with {option}: {choices}")
+        return found[0]
+
+    def _likely(self, free: list[int]) -> list[int]:
+        """Numbers with units come first, to be refused by their cells. A clock is no signal."""
+        block = next(self._table.blocks(free, free))
+        cells = {
+            j: column.dropna().astype(str)
+            for j, (_, column) in zip(free, block.items(), strict=True)
+        }
+        plain = [j for j in free if any(map(is_number, cells[j]))]
+        dressed = [
+            j for j in free if j not in plain and cells[j].str.fullmatch(_NUMBER_WITH_UNIT).any()
+        ]
+        if len(plain) == 1 and not dressed and plain[0] == free[0] and _counts_up(cells[plain[0]]):
+            return free[1:]
+        return dressed or plain
+
+    def blocks(self, columns: list[int]) -> Iterator[Floats]:
+        if self.rate:
+            yield from (block[:, columns] for block in self._sound.blocks())
+            return
+        distinct = sorted(set(columns))
+        for block in _table_options.every_row(self._table, distinct):
+            with naming(self.path):
+                values = numeric_matrix(block)
+            yield values[:, [distinct.index(j) for j in columns]]
+
+
+def _counts_up(cells: pd.Series[Any]) -> bool:
+    import pandas as pd
+
+    steps = np.diff(pd.to_numeric(cells.str.replace(",", "."), errors="coerce"))
+    return bool(len(steps) and steps[0] > 0 and np.allclose(steps, steps[0], rtol=0.01))
+
+
+class Signals:
+    """The signal, and the reference if there is one, as the command's options name them."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        other, column = args.reference, args.reference_column
+        if other is not None and (column or os.path.isfile(other) or is_wav(other)):
+            main, second = Source(args.file, args, args.column), Source(other, args, column)
+            if main.rate and second.rate and main.rate != second.rate:
+                raise ValueError(
+                    f"{main.path} is sampled at {main.rate} Hz but {other} at {second.rate} Hz"
+                )
+            self._picks = [
+                (main, [main.find(args.column, "--column")]),
+                (second, [second.find(column, "--reference-column")]),
+            ]
+        else:
+            column = other or column
+            main = Source(args.file, args, args.column, column)
+            reference = [] if column is None else [main.find(column, "--reference")]
+            self._picks = [(main, [main.find(args.column, "--column", *reference), *reference])]
+        self.rate: int | None = main.rate
+        # A first pass through a table counts its samples, and finds any bad cell before the work.
+        lengths = [
+            s.length if s.rate else sum(map(len, s.blocks(picked))) for s, picked in self._picks
+        ]
+        if lengths[0] != lengths[-1]:
+            raise ValueError(f"{main.path} has {lengths[0]} samples but {other} has {lengths[1]}")
+        self.length: int = lengths[0]
+
+    def blocks(self) -> Iterator[Floats]:
+        """The signal is the first column, and what the filter reads is the last."""
+        main, *others = (source.blocks(picked) for source, picked in self._picks)
+        spare = np.empty((0, 1))
+        for block in main:
+            for other in others:
+                while len(spare) < len(block):
+                    spare = np.concatenate([spare, next(other)])
+                block, spare = np.hstack([block, spare[: len(block)]]), spare[len(block) :]
+            yield block

@@ -1,0 +1,45 @@
+"""The last samples of a signal. Adding some costs the same however many are kept."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastbp.online.samples import converted
+from fastbp.online.state import Array
+
+_LEAST_ROOM = 256
+
+
+class DelayLine(NamedTuple):
+    """`kept` samples that end at `end`, oldest first, with room after them.
+
+    A longer line is a new tuple that may share the memory, and leaves this one's samples alone.
+    """
+
+    memory: Array
+    end: int
+    kept: int
+
+    @classmethod
+    def of(cls, past: Array) -> DelayLine:
+        memory = np.empty(2 * len(past) + _LEAST_ROOM, past.dtype)
+        memory[: len(past)] = past
+        return cls(memory, len(past), len(past))
+
+    @property
+    def past(self) -> Array:
+        return self.memory[self.end - self.kept : self.end]
+
+    def followed_by(self, signal: Array, start: int, stop: int) -> Array:
+        """A copy of a stretch of the past followed by the signal."""
+        recent = signal[max(start - self.kept, 0) : max(stop - self.kept, 0)]
+        return np.concatenate([self.past[start:stop], converted(recent, self.memory.dtype.name)])
+
+    def extended(self, signal: Array) -> DelayLine:
+        end = self.end + len(signal)
+        if end >= len(self.memory):  # there is always room for one more
+            return DelayLine.of(self.followed_by(signal, len(signal), len(signal) + self.kept))
+        self.memory[self.end : end] = signal
+        return DelayLine(self.memory, end, self.kept)
