@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import os
 import warnings
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -56,20 +58,29 @@ def open_table(path: str, args: argparse.Namespace, expect: Sequence[str]) -> Ta
     return TableFile(path, expect, stated)
 
 
+def require_columns(table: TableFile, names: Sequence[str]) -> list[int]:
+    try:
+        return find_columns(names, table.names)
+    except ValueError as error:
+        in_a_workbook = os.fspath(table.path).lower().endswith((".xlsx", ".xlsm"))
+        hint = " (--sheet names another sheet)" * in_a_workbook
+        raise ValueError(f"{table.path}: {error}{hint}") from None
+
+
 def every_row(
     table: TableFile, columns: Sequence[int], verbatim: Collection[int] = ()
 ) -> Iterator[pd.DataFrame]:
     """Blocks for a command whose output has a row for each. A row of empty cells is an error."""
-    last, hollow = None, table.source.hollow
-    if len(table.names) == 1 and isinstance(hollow, list):  # even at either end
-        _refuse_empty(table, hollow)
+    last, hollow = None, cache(lambda: set(table.source.hollow()))
+    if len(table.names) == 1 and table.source.separator:  # even at either end
+        _refuse_empty(table, sorted(hollow()))
     for block in table.blocks(columns, verbatim):
         if len(block):
             rows = block.index.to_numpy()
             gaps = np.setdiff1d(
                 np.arange(last + 1 if last else rows[0], rows[-1]), rows, True
             ).tolist()
-            _refuse_empty(table, [row for row in gaps if row in hollow])
+            _refuse_empty(table, [row for row in gaps if row in hollow()])
             if gaps and len(table.names) == 1:  # where a missing value may be an empty line
                 warnings.warn(f"{table.path}: empty rows skipped: {len(gaps):,}", stacklevel=1)
             last = rows[-1]
@@ -84,13 +95,7 @@ def _refuse_empty(table: TableFile, rows: list[int]) -> None:
 def read_training(path: str, args: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Read inputs and targets under the options of `add_training_arguments`."""
     table = open_table(path, args, args.target)
-    try:
-        named = find_columns([*args.target, *args.ignore], table.names)
-    except ValueError as error:
-        in_a_workbook = path.lower().endswith((".xlsx", ".xlsm")) and args.sheet is None
-        raise ValueError(
-            f"{path}: {error}" + " (--sheet names another sheet)" * in_a_workbook
-        ) from None
+    named = require_columns(table, [*args.target, *args.ignore])
     targets, ignored = named[: len(args.target)], named[len(args.target) :]
     frame = table.whole([*find_columns(args.categorical, table.names), *ignored])
     for j in np.flatnonzero(frame.dtypes == "bool").tolist():  # as words, like those of a text file

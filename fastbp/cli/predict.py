@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
         kept = find_columns(args.keep, table.names)
         inputs = [j for j in range(len(table.names)) if j not in kept]
         if columns.names and not goes_by_position(columns.names, table.names):
-            inputs = find_columns(columns.names, table.names)
+            inputs = _table_options.require_columns(table, columns.names)
         text = [inputs[j] for j in columns.categories if j < len(inputs)]
         # Kept columns are read apart, as text, which leaves an identifier such as 007 as it is.
         copies = _table_options.every_row(table, kept, kept) if kept else itertools.repeat(None)

@@ -8,7 +8,7 @@ import io
 import lzma
 import os
 import tempfile
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,7 +37,7 @@ class Source(NamedTuple):
     # Given the first row, the width, the columns to leave as text and the decimal mark.
     blocks: Callable[[int, int, set[int], str], Iterator[Any]]
     rows: int  # at most
-    hollow: Container[int] = ()  # some rows that have cells, all empty
+    hollow: Callable[[], Iterable[int]] = tuple  # finds the rows that have cells, all empty
     separator: str = ""  # if the file is text
     quoted: bool = False  # whether its rows start with a quote, as R's row labels do
 

@@ -60,8 +60,10 @@ def tidied(column: pd.Series[Any], missing: Collection[str] | None) -> pd.Series
         return cell if missing else label_text(cell)
 
     codes, values = column.factorize()
-    cells = np.array([*map(tidy, values.tolist()), np.nan], object)[codes]
-    return type(column)(cells, column.index, name=column.name).infer_objects()
+    distinct = type(column)(
+        [*map(tidy, values.tolist()), *[np.nan] * (-1 in codes)], name=column.name
+    )
+    return distinct.take(codes).set_axis(column.index)
 
 
 def label_text(value: Any) -> str:

@@ -94,7 +94,7 @@ class TableFile:
         doubted = {j for j in wanted if marks.get(j) == ""}
 
         def parse(readings: tuple[str, ...]) -> Iterator[Any]:
-            as_text = set(range(self._width)) - {j for j in wanted if marks.get(j) in readings}
+            as_text = set(range(self._width - 1)) - {j for j in wanted if marks.get(j) in readings}
             return self.source.blocks(min(self._sample), self._width, as_text, guess)
 
         done = 0

@@ -31,7 +31,8 @@ def open_sheet(path: Path, name: str | None) -> Source:
         yield cells.reindex(columns=range(max(width, cells.shape[1])))
 
     top = [["" if value is None else str(value) for value in row] for row in values[:300]]
-    return Source(top, blocks, len(rows), hollow=range(len(rows)))
+    # In a single column an empty row is an empty cell.
+    return Source(top, blocks, len(rows), lambda: range(len(rows) * (max(map(len, top)) == 1)))
 
 
 def _cells(path: Path, name: str | None, results: bool) -> tuple[list[Any], bool]:
@@ -42,7 +43,7 @@ def _cells(path: Path, name: str | None, results: bool) -> tuple[list[Any], bool
         for row in sheet.iter_rows():
             rows.append(row)
             check_size(cells=len(rows) * (widest := max(widest, len(row))))
-        return rows, book.calculation.calcId == _LIBRARY_CALC_ID
+        return rows, getattr(book.calculation, "calcId", 0) == _LIBRARY_CALC_ID
 
 
 def open_parquet(path: Path) -> Source:
