@@ -37,19 +37,20 @@ class CompiledProblem:
         rows = len(self.training.X) + (len(self.validation.X) if self.validation else 0)
         self.layout = self.forced_layout or choose_layout(self.network.layers, rows, self.dtype)
         self.multiplications = multiplications(self.network.layers, rows)
-        self._objectives: dict[tuple[Any, str], Objective] = {}
+        self._objectives: dict[tuple[Any, str, bool], Objective] = {}
         self._idle_evaluators: dict[Objective, list[Evaluator]] = {}
 
-    def plan(self, layout: str) -> Plan:
-        return make_plan(self.network.layers, len(self.training.X), self.dtype, layout)
+    def plan(self, layout: str, lone: bool = False) -> Plan:
+        return make_plan(self.network.layers, len(self.training.X), self.dtype, layout, lone)
 
-    def objective(self, layout: str | None = None) -> Objective:
-        engine, layout = key = loader.engine(self.dtype), layout or self.layout
+    def objective(self, layout: str | None = None, lone: bool = False) -> Objective:
+        layout = layout or self.layout
+        engine, *_ = key = loader.engine(self.dtype), layout, lone and layout == "lanes"
         if key not in self._objectives:
             resolution = 1 / limits.MAX_MAGNITUDE[self.dtype]
             objective = engine.Objective(
                 self.network.layers,
-                self.plan(layout),
+                self.plan(layout, lone),
                 tuple(self.training),
                 self.validation and tuple(self.validation),
                 self.loss,
@@ -60,7 +61,7 @@ class CompiledProblem:
         return self._objectives[key]
 
     def evaluate(self, points: Floats) -> tuple[Floats, Floats]:
-        objective = self.objective()
+        objective = self.objective(lone=points.ndim == 1)
         idle = self._idle_evaluators.setdefault(objective, [])
         try:
             evaluator = idle.pop()

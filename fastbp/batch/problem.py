@@ -39,7 +39,7 @@ class Problem:
         relative gain of `tolerance`.
     init: "nguyen-widrow", "glorot", "he" or an `Initialiser`.
     rate: the learning rate of BP, MBP and ABP, where they are given none.
-    layout: "lanes" or "tiles" overrides the choice by shape, which favours batches of trials.
+    layout: "lanes" or "tiles" overrides the choice by shape.
     preparation: how models turn the user's data into X and y, and back.
     """
 
@@ -216,7 +216,7 @@ class Problem:
         """Where that trial starts, under every rule."""
         weights = np.empty(self.network.n_weights)
         trial = _checks.whole_number("trial", trial, 0, limits.MAX_TRIALS - 1)
-        self.compiled.objective().draw(_checks.seed_value(seed), trial, 0, weights)
+        self.compiled.objective(lone=True).draw(_checks.seed_value(seed), trial, 0, weights)
         return weights
 
     def evaluate(self, weights: ArrayLike) -> tuple[Any, Floats]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -49,14 +50,17 @@ class Setup:
             raise ValueError("restarts need a problem with a goal")
         return cls(problem, rule, _checks.seed_value(seed), bool(restarts))
 
-    @property
+    @cached_property
     def layout(self) -> str:
-        return "tiles" if self.rule.one_at_a_time else self.problem.compiled.layout
+        return self.problem.compiled.layout if self.rule.suits_lanes(self.problem) else "tiles"
 
     @property
     def vectors(self) -> int:
         """How many vectors of trials to run side by side, so that one hides another's waits."""
-        tiny = self.layout == "lanes" and self.problem.network.n_weights <= 20
+        tiny = (
+            self.layout == "lanes"
+            and self.problem.network.n_weights <= self.rule.interleaved_weights
+        )
         return 4 if tiny else 1
 
     @property
@@ -92,7 +96,7 @@ class Stepper:
         problem, rule = setup.problem, setup.rule
         self.outcomes = outcomes
         self.engine = loader.engine(problem.dtype)
-        self.objective = problem.compiled.objective(setup.layout)
+        self.objective = problem.compiled.objective(setup.layout, lone=len(outcomes.codes) == 1)
         trials, lanes = len(outcomes.codes), self.objective.trials_per_vector
         vectors = -(-trials // lanes)
         if not isinstance(rule, CustomRule):

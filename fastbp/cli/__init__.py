@@ -48,6 +48,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_once(shown: set[str], message: Warning | str, *_: object, **__: object) -> None:
-    if str(message) not in shown:
+    if str(message) not in shown and not isinstance(message, DeprecationWarning):
         shown.add(str(message))
         print(f"fastbp: {visible(str(message))}", file=sys.stderr)

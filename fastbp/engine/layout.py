@@ -8,6 +8,8 @@ LAYOUTS = ("lanes", "tiles")
 
 _LINE_REALS = {"float64": 8, "float32": 16}
 _LANE_PRODUCTS_PER_LANE = 500  # of rows and weights
+_FEW_WEIGHTS = 64  # up to which tiles stay too narrow, however many the rows
+_MOST_LANE_ROWS = 4096  # since a batch holds each number in every lane
 _BLOCK_LINES = 20  # not a power of two, or the columns of a block would fight for cache sets
 _SHARD_MULTIPLICATIONS = 3_000_000  # at least; less would not pay for waking a thread
 _MOST_PAIRED_WEIGHTS = 4096
@@ -21,15 +23,20 @@ def multiplications(layers: Sequence[Layer], rows: int) -> int:
 
 
 def choose_layout(layers: Sequence[Layer], rows: int, dtype: str) -> str:
-    """Lanes up to about where batches run as fast on tiles. A lone trial prefers tiles sooner."""
+    """Lanes up to about where tiles are as fast."""
     shallow = len(layers) == 2 and layers[-1].units == 1  # has a faster lane kernel
     most = _LANE_PRODUCTS_PER_LANE * _LINE_REALS[dtype] * (2 if shallow else 1)
+    if shallow and _weights(layers) <= _FEW_WEIGHTS and rows <= _MOST_LANE_ROWS:
+        return "lanes"
     return "lanes" if max(rows, 4) * _weights(layers) <= most else "tiles"
 
 
-def make_plan(layers: Sequence[Layer], rows: int, dtype: str, layout: str) -> Plan:
+def make_plan(
+    layers: Sequence[Layer], rows: int, dtype: str, layout: str, lone: bool = False
+) -> Plan:
+    """`lone` is for one trial, whose rows then fill the lanes. It changes no bit."""
     if layout == "lanes":
-        return Plan(tiled=False, block_rows=0, shards=1, paired=(False,) * len(layers))
+        return Plan(False, lone, block_rows=0, shards=1, paired=(False,) * len(layers))
     line = _LINE_REALS[dtype]
     lines = -(-rows // line)
     block_lines = min(lines, _BLOCK_LINES)
@@ -41,7 +48,7 @@ def make_plan(layers: Sequence[Layer], rows: int, dtype: str, layout: str) -> Pl
     )
     shards = 1 << max(most, 1).bit_length() - 1  # a power of two shares out evenly
     paired = tuple(_pairs_are_faster(layer, lines / shards, line) for layer in layers)
-    return Plan(True, block_lines * line, shards, paired)
+    return Plan(True, False, block_lines * line, shards, paired)
 
 
 def _weights(layers: Sequence[Layer]) -> int:

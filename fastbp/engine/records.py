@@ -25,6 +25,7 @@ class Plan(NamedTuple):
     """The engine's `Problem` explains the fields."""
 
     tiled: bool
+    lone: bool
     block_rows: int
     shards: int
     paired: tuple[bool, ...]

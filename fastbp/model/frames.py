@@ -40,6 +40,8 @@ def as_pandas(values: Any) -> Any:
         return values
     if np.isscalar(values) or values is None or is_frame(values) or is_series(values):
         return values
+    if type(values).__name__ == "RecordBatch":  # Arrow's, which narwhals does not read
+        return values.to_pandas()
     import narwhals
 
     table = narwhals.from_native(values, pass_through=True, allow_series=True)
@@ -49,8 +51,6 @@ def as_pandas(values: Any) -> Any:
         table = table.collect()
     if isinstance(table, narwhals.DataFrame):
         return _frame({name: _series(table[name]) for name in table.columns})
-    if hasattr(values, "to_pandas") and hasattr(values, "schema"):  # an Arrow record batch
-        return values.to_pandas()
     return values
 
 

@@ -23,6 +23,8 @@ class Trainable(Protocol):
     @property
     def network(self) -> Network: ...
     @property
+    def X(self) -> Floats: ...
+    @property
     def y(self) -> Floats: ...
     @property
     def sample_weight(self) -> Floats | None: ...
@@ -46,7 +48,7 @@ class Rule:
     kernel: ClassVar[str] = ""  # its file in engine/rules, if it trains on batches
     online_kernel: ClassVar[str] = ""  # its file in engine/online/rules, if it learns streams
     restarts_by_default: ClassVar[bool] = False
-    one_at_a_time: ClassVar[bool] = False  # needs the tile layout
+    interleaved_weights: ClassVar[int] = 20  # up to which several vectors of trials run together
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("fastbp.") and "name" in vars(cls):
@@ -88,6 +90,10 @@ class Rule:
     def online_settings(self, network: Network) -> dict[str, float]:
         """The online kernel's `Settings`, by name."""
         return dict(vars(self))
+
+    def suits_lanes(self, problem: Trainable) -> bool:
+        """Or else it runs on tiles, whatever the problem's layout."""
+        return True
 
     def multiplications(self, problem: Trainable, evaluation: int) -> int:
         """Roughly the cost of an epoch, given that of an evaluation."""

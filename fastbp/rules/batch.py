@@ -140,7 +140,6 @@ class LM(Rule):
     """Levenberg–Marquardt. Few epochs, each of which solves a system in all the weights."""
 
     name = kernel = "lm"
-    one_at_a_time = True
     first_damping: float = setting(1e-3, at_least=1e-20)
     decrease: float = setting(0.1, above=0, at_most=1)
     increase: float = setting(10.0, above=1)
@@ -153,6 +152,10 @@ class LM(Rule):
                 f"weights; its limit is {limits.MAX_LM_WEIGHTS:,} weights. Use lbfgs"
             )
         return super().kernel_settings(problem)
+
+    def suits_lanes(self, problem: Trainable) -> bool:
+        """While the matrices of a vector of trials stay in cache."""
+        return problem.network.n_weights <= 64 and problem.y.size <= 512
 
     def multiplications(self, problem: Trainable, evaluation: int) -> int:
         weights = problem.network.n_weights

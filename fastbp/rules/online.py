@@ -25,7 +25,7 @@ class NBP(Rule):
     """
 
     name = kernel = online_kernel = "nbp"
-    one_at_a_time = True
+    interleaved_weights = 100
     mu: float = setting(0.5, above=0, below=2)
     eps: float = setting(0.0, at_least=0)
     guarded: bool = True
@@ -52,6 +52,13 @@ class NBP(Rule):
     def online_settings(self, network: Network) -> dict[str, float]:
         unit = ACTIVATIONS[network.output]
         return vars(self) | {"low": unit.low, "high": unit.high, "steepest": unit.steepest}
+
+    def suits_lanes(self, problem: Trainable) -> bool:
+        """engine/batch/lane_pass.pxd says why."""
+        network, rows = problem.network, len(problem.y)
+        if len(network.layers) != 2 or network.n_outputs != 1 or rows > 512:
+            return False
+        return bool(max(np.abs(problem.X).max(), np.abs(problem.y).max()) < 1e12)
 
     def multiplications(self, problem: Trainable, evaluation: int) -> int:
         return _COST_OF_A_PASS * evaluation

@@ -21,7 +21,6 @@ cdef struct Group:
     stopping.Tally tally
     aligned_vec watched
     vec* best  # the best weights, or NULL if nobody wants them
-    mask active
     int64_t slots[LANES]  # each lane's place in the results
 
 cdef struct Results:
@@ -87,8 +86,9 @@ cdef inline void fill(Batch* batch, Group* group, mask free) noexcept nogil:
             group.slots[lane] = batch.started
             batch.started += 1
             _place(batch, group, lane, 0)
-    started = less(splat(0), splat(taken[0]) if group.trials.space.tiled else (<vec*>taken)[0])
-    group.active = (group.active & ~free) | started
+    started = less(splat(0),
+                   splat(taken[0]) if group.trials.space.trials == 1 else (<vec*>taken)[0])
+    group.trials.active = (group.trials.active & ~free) | started
     stopping.begin(&group.tally, started)
     _freshen(batch, group, started)
 
@@ -144,16 +144,25 @@ cdef inline void evaluate(Batch* batch, Group** groups, int count) noexcept nogi
             copy_where(&problem.space, group.tally.improved, group.trials.weights, group.best)
 
 
-cdef inline void propose(Batch* batch, Group* group) noexcept nogil:
+cdef inline void propose(Batch* batch, Group** groups, int count) noexcept nogil:
+    cdef Trials* together[INTERLEAVED]
+    cdef int k
     # A solved trial needs no next step, and one of Levenberg–Marquardt is dear.
-    if not (batch.rule.scratch_reals and lanes_of(group.tally.solved)):
-        batch.rule.propose(&group.trials)
+    if batch.rule.scratch_vecs and batch.problem.space.tiled and lanes_of(groups[0].tally.solved):
+        return
+    if batch.rule.propose_together != NULL:
+        for k in range(count):
+            together[k] = &groups[k].trials
+        batch.rule.propose_together(together, count)
+    else:
+        for k in range(count):
+            batch.rule.propose(&groups[k].trials)
 
 
 cdef inline void settle(Batch* batch, Group* group) noexcept nogil:
     """End, restart and start trials, as the epoch just run demands."""
-    cdef mask eventful = group.active & stopping.eventful(&group.tally, &batch.criteria,
-                                                          &group.trials)
+    cdef mask eventful = group.trials.active & stopping.eventful(&group.tally, &batch.criteria,
+                                                                 &group.trials)
     group.trials.fresh = no_lanes()
     if lanes_of(eventful):
         _handle_events(batch, group, eventful)
@@ -172,11 +181,10 @@ cdef inline Py_ssize_t advance(Batch* batch, Py_ssize_t budget, double* history)
         count = 0
         for k in range(min(batch.group_count, <int>INTERLEAVED)):
             running[count] = &batch.groups[k]
-            count += lanes_of(batch.groups[k].active) != 0
+            count += lanes_of(batch.groups[k].trials.active) != 0
         # Phase by phase, so that one group's work fills the waits of another.
         evaluate(batch, running, count)
-        for k in range(count):
-            propose(batch, running[k])
+        propose(batch, running, count)
         if history != NULL:
             record(running[0], history + 4 * done)
         for k in range(count):

@@ -6,18 +6,17 @@
 # trial's result may not depend on its neighbours. Stopping and restarting are the driver's.
 
 from fastbp.engine.evaluation.problem cimport Problem
+from fastbp.engine.evaluation.workspace cimport Workspace
 from fastbp.engine.maths.algebra cimport Space
-from fastbp.engine.maths.simd cimport aligned_vec, mask, real, vec
+from fastbp.engine.maths.simd cimport aligned_vec, mask, vec
 from fastbp.engine.settings cimport Stored, stored
-
-ctypedef void (*Curvature)(const Problem* problem, void* workspace, const real* weights,
-                           real* matrix) noexcept nogil
 
 cdef struct Trials:
     Space space
     vec* weights  # the last proposal, to be replaced by the next
     vec* gradient  # there; the rule may overwrite it, or swap it for one of its vectors
     aligned_vec error
+    mask active  # the other lanes are idle, and hold anything
     mask fresh  # trials at their first evaluation; the rule's memory of them is all zeros
 
     aligned_vec rate  # for the history: the rule's learning rate or step length
@@ -28,21 +27,21 @@ cdef struct Trials:
     const void* settings  # the rule's own struct
     void* state  # a struct of `vec`
     vec** vectors
+    vec* scratch  # not cleared between trials
 
-    # For rules that take one trial at a time, in the tile layout:
-    real* scratch  # not cleared between trials
     const Problem* problem
-    Curvature curvature
-    void* workspace
+    Workspace* work
 
 ctypedef void (*Propose)(Trials* trials) noexcept nogil
+ctypedef void (*ProposeTogether)(Trials** groups, int count) noexcept nogil
 
 cdef struct Rule:
     Propose propose
+    # In its place, for a rule whose long chains of arithmetic one vector of trials cannot fill.
+    ProposeTogether propose_together
     Stored settings
-    Py_ssize_t state_bytes, vectors, scratch_reals
+    Py_ssize_t state_bytes, vectors, scratch_vecs
     bint backtracks  # takes bad steps back, so a huge or NaN error is not divergence
-    bint uses_curvature
 
 
 cdef inline Rule make_rule(Propose propose, const void* settings, size_t settings_bytes,
@@ -51,5 +50,5 @@ cdef inline Rule make_rule(Propose propose, const void* settings, size_t setting
     cdef Rule rule
     rule.propose, rule.settings = propose, stored(settings, settings_bytes)
     rule.state_bytes, rule.vectors, rule.backtracks = state_bytes, vectors, backtracks
-    rule.scratch_reals, rule.uses_curvature = 0, False
+    rule.scratch_vecs, rule.propose_together = 0, NULL
     return rule

@@ -6,7 +6,7 @@ from libc.stdint cimport uint64_t
 
 cimport fastbp.engine.evaluation.objective as evaluation
 cimport fastbp.engine.network.initial as initial
-from fastbp.engine.evaluation.problem cimport LANE_ROWS, Data, Problem, count_blocks
+from fastbp.engine.evaluation.problem cimport LANE_ROWS, Data, Problem, divide_rows, place_of
 from fastbp.engine.evaluation.workspace cimport INTERLEAVED, Point, Workspace
 from fastbp.engine.maths.algebra cimport dot, make_space, read_trial, write_trial
 from fastbp.engine.maths.simd cimport (
@@ -15,6 +15,12 @@ from fastbp.engine.maths.simd cimport (
 from fastbp.engine.network.activation cimport slope_reads_net
 from fastbp.engine.network.loss cimport loss_named
 from fastbp.engine.network.shape cimport Layer
+
+
+cdef inline void fill(real* to, Py_ssize_t count, double value) noexcept:
+    cdef Py_ssize_t k
+    for k in range(count):
+        to[k] = <real>value
 
 
 @cython.final
@@ -32,7 +38,7 @@ cdef class Objective:
         self.arena = Arena()
         self.borrowed = (recipe, bytes(plan.paired))
         problem.shape = read_shape(layers, self.arena)
-        problem.space = make_space(problem.shape.weights, plan.tiled)
+        problem.space = make_space(problem.shape.weights, plan.tiled, plan.lone)
         problem.block_rows = plan.block_rows if plan.tiled else LANE_ROWS
         problem.span = problem.block_rows // LANES if plan.tiled else LANE_ROWS
         problem.shards = plan.shards
@@ -41,7 +47,7 @@ cdef class Objective:
         self.recipe = <const double*>address(recipe, initial.recipe_length(&problem.shape), 8)
         self.trials_per_vector = problem.space.trials
         self.pack(&problem.training, training)
-        if plan.tiled and not plan.paired[0] and count_blocks(problem, &problem.training) == 1:
+        if plan.tiled and not plan.paired[0] and problem.training.count == 1:
             self.transpose_inputs()
         if validation is not None:
             self.pack(&problem.validation, validation)
@@ -57,22 +63,28 @@ cdef class Objective:
 
     cdef pack(self, Data* data, tuple arrays):
         cdef Py_ssize_t inputs = self.problem.shape.inputs, outputs = self.problem.shape.outputs
-        cdef Py_ssize_t row, j, at, height = self.problem.block_rows, width = inputs + outputs + 2
+        cdef Py_ssize_t row, source, j, at, height = self.problem.block_rows
+        cdef Py_ssize_t width = inputs + outputs + 2, step = 1, lanes = 1
         cdef const double* weights
         data.rows = borrow(arrays[2], 8, False, <void**>&weights)
         cdef const double* x = <const double*>address(arrays[0], data.rows * inputs, 8)
         cdef const double* y = <const double*>address(arrays[1], data.rows * outputs, 8)
-        cdef vec* blocks = self.arena.vecs(count_blocks(&self.problem,
-                                                        data) * width * self.problem.span)
-        data.blocks = blocks
-        for row in range(data.rows):
-            at = row // height * height * width + row % height
+        cdef Py_ssize_t slots = divide_rows(&self.problem, data)
+        cdef real* blocks = <real*>self.arena.vecs(data.count * width * self.problem.span)
+        data.blocks = <vec*>blocks
+        if not self.problem.space.tiled:
+            step, lanes = LANES, 1 if data.spread else LANES
+        for row in range(slots):
+            # Padding repeats a real row, so that it overflows only where the error does anyway.
+            source, at = min(row, data.rows - 1), place_of(&self.problem, data, row)
             for j in range(inputs):
-                self.put(blocks, at + j * height, x[row * inputs + j])
-            self.put(blocks, at + inputs * height, 1)
+                fill(blocks + at + j * height * step, lanes, x[source * inputs + j])
+            at += inputs * height * step
+            fill(blocks + at, lanes, 1)
             for j in range(outputs):
-                self.put(blocks, at + (inputs + 1 + j) * height, y[row * outputs + j])
-            self.put(blocks, at + (width - 1) * height, weights[row])
+                fill(blocks + at + (1 + j) * height * step, lanes, y[source * outputs + j])
+            fill(blocks + at + (1 + outputs) * height * step, lanes,
+                 weights[source] * (row == source))
 
     cdef transpose_inputs(self):
         cdef Problem* problem = &self.problem
@@ -136,7 +148,7 @@ cdef class Evaluator:
         work.deltas[0] = arena.vecs(units * problem.span)
         work.deltas[1] = arena.vecs(units * problem.span)
         work.row_losses = arena.vecs(problem.span)
-        work.spare = arena.vecs(problem.space.vecs)
+        work.spare = arena.vecs(problem.space.vecs * together)
 
     def evaluate(self, weights, errors, gradients):
         cdef const Problem* problem = &self.objective.problem

@@ -8,10 +8,10 @@ cimport fastbp.engine.online.learner as online
 cimport fastbp.engine.online.stream as stream
 from fastbp.engine.maths.simd cimport real
 from fastbp.engine.network.shape cimport Shape
-from fastbp.engine.online.guards cimport Guards
 from fastbp.engine.online.layers cimport exchange_weights
 from fastbp.engine.online.lines cimport vecs_for
 from fastbp.engine.online.scaling cimport Scaling
+from fastbp.engine.online.stream_step cimport Guards
 
 cdef object empty, float32, ndarray
 from numpy import empty, float32, ndarray

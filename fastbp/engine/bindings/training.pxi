@@ -5,7 +5,6 @@ from libc.stdint cimport int8_t, int32_t, uint64_t
 
 cimport fastbp.engine.batch.driver as driver
 cimport fastbp.engine.batch.stopping as stopping
-cimport fastbp.engine.evaluation.curvature as curvature
 cimport fastbp.engine.evaluation.tiles as tiles
 from fastbp.engine.batch.protocol cimport Trials
 from fastbp.engine.evaluation.problem cimport Problem
@@ -36,11 +35,6 @@ cdef class Trainer:
         self.borrowed = (start, tuple(results))
         batch.problem, batch.work, batch.recipe = problem, &self.evaluator.work, objective.recipe
         batch.rule = batch_rule(kernel, settings, problem)
-        if batch.rule.scratch_reals and not problem.space.tiled:
-            raise ValueError(f"{kernel} needs the tile layout")
-        if batch.rule.uses_curvature:
-            batch.work.jacobian = <real*>self.arena.take(curvature.jacobian_reals(problem),
-                                                         sizeof(real))
         batch.criteria = stopping.Criteria(
             <real><double>criteria.goal, <real><double>criteria.max_epochs,
             <real><double>criteria.gain, <real><double>criteria.patience, criteria.restarts)
@@ -72,7 +66,7 @@ cdef class Trainer:
         cdef vec* memory = self.arena.vecs((batch.rule.vectors + 3) * length)
         trials.space, trials.problem = batch.problem.space, batch.problem
         trials.settings = batch.rule.settings.values
-        trials.curvature, trials.workspace = curvature.gauss_newton, batch.work
+        trials.work = batch.work
         trials.weights, trials.gradient = memory, memory + length
         if batch.results.weights != NULL:
             group.best = memory + 2 * length
@@ -80,7 +74,7 @@ cdef class Trainer:
         for k in range(batch.rule.vectors):
             trials.vectors[k] = memory + (3 + k) * length
         trials.state = self.arena.take(batch.rule.state_bytes, 1)
-        trials.scratch = <real*>self.arena.take(batch.rule.scratch_reals, sizeof(real))
+        trials.scratch = self.arena.vecs(batch.rule.scratch_vecs)
         driver.fill(batch, group, ~no_lanes())
 
     @property
@@ -89,7 +83,7 @@ cdef class Trainer:
 
     def advance(self, Py_ssize_t budget, history=None):
         cdef double* rows = NULL
-        if self.batch.rule.propose == NULL:
+        if self.batch.rule.propose == NULL and self.batch.rule.propose_together == NULL:
             raise ValueError("a custom rule advances by observe and accept")
         if history is not None:
             rows = <double*>address(history, 4 * budget, 8, True)
@@ -99,7 +93,7 @@ cdef class Trainer:
 
     def report_running(self):
         cdef driver.Group* group = &self.batch.groups[0]
-        if lanes_of(group.active) & 1:
+        if lanes_of(group.trials.active) & 1:
             driver.report(&self.batch, group, 0, stopping.OUT_OF_EPOCHS)
 
     def prepare_shards(self):
@@ -142,10 +136,10 @@ cdef class Trainer:
                 active_out[slot] = False
             for k in range(batch.group_count):
                 group, trials = &batch.groups[k], &batch.groups[k].trials
-                if lanes_of(group.active):
+                if lanes_of(group.trials.active):
                     driver.evaluate(batch, &group, 1)
                 for lane in range(trials.space.trials):
-                    if lanes_of(group.active) >> lane & 1:
+                    if lanes_of(group.trials.active) >> lane & 1:
                         slot = group.slots[lane]
                         active_out[slot] = not lanes_of(group.tally.diverged) >> lane & 1
                         fresh_out[slot] = lanes_of(trials.fresh) >> lane & 1
@@ -165,7 +159,7 @@ cdef class Trainer:
             for k in range(batch.group_count):
                 group = &batch.groups[k]
                 for lane in range(group.trials.space.trials):
-                    if lanes_of(group.active) >> lane & 1:
+                    if lanes_of(group.trials.active) >> lane & 1:
                         write_trial(&group.trials.space, proposals + group.slots[lane] * n, lane,
                                     group.trials.weights)
                 driver.settle(batch, group)

@@ -1,77 +1,93 @@
-# The Gauss–Newton matrix of a problem in the tile layout: JᵀJ, plus the penalty on the diagonal.
+# Damped Gauss–Newton systems, (JᵀJ + damping I) x = g, in either layout.
 
-from libc.string cimport memset
-
-cimport fastbp.engine.evaluation.tiles as tiles
-cimport fastbp.engine.network.loss as losses
-from fastbp.engine.evaluation.problem cimport Problem, count_blocks
-from fastbp.engine.evaluation.workspace cimport Workspace, inputs_of
+cimport fastbp.engine.evaluation.lane_curvature as lanes
+cimport fastbp.engine.evaluation.tile_curvature as tiles
+cimport fastbp.engine.maths.lane_matrices as matrices
+cimport fastbp.engine.maths.tile_cholesky as cholesky
+from fastbp.engine.evaluation.problem cimport Problem
+from fastbp.engine.evaluation.workspace cimport Workspace
 from fastbp.engine.maths.simd cimport (
-    FROM_C, LANES, Product, multiply, real, round_up, transpose, vec,
+    LANES, LINE_REALS, lane_of, mask, maximum, no_lanes, real, round_up, splat, vec,
 )
-from fastbp.engine.network.outputs cimport Outputs, finish
-from fastbp.engine.network.shape cimport Layer
 
-cdef enum:
-    STRIP = 48  # rows of the matrix that skip the lower triangle together
-
-
-cdef inline Py_ssize_t jacobian_reals(const Problem* problem) noexcept nogil:
-    return 2 * problem.block_rows * round_up(problem.shape.weights, LANES)
+cdef struct System:
+    vec* matrix
+    vec* factor
+    vec* x  # with room for the lane layout's padding
+    vec* jacobian
 
 
-cdef inline void _fill_jacobian(const Problem* problem, Workspace* work, const real* weights,
-                                tiles.Block block) noexcept nogil:
-    """Backpropagate the output deltas, keeping each row's gradient apart."""
-    cdef int level
-    cdef Layer layer
-    cdef Py_ssize_t unit, i, v, span = problem.span
-    cdef const vec* inputs
-    cdef vec* column
-    for level in range(problem.shape.depth - 1, -1, -1):
-        layer = problem.shape.layers[level]
-        inputs = inputs_of(work, block.data, level)
-        for unit in range(layer.units):
-            for i in range(layer.columns):
-                column = <vec*>work.jacobian + (layer.offset + unit * layer.columns + i) * span
-                for v in range(block.vecs):
-                    column[v] = work.deltas[level % 2][unit * span + v] * inputs[i * span + v]
-        if level:
-            tiles.backward(problem, work, weights, block, level)
+cdef inline Py_ssize_t _square_vecs(Py_ssize_t n) noexcept nogil:
+    """For a matrix on tiles, which are read up to a line beyond it."""
+    return round_up(n * n + LINE_REALS, LINE_REALS) // LANES
 
 
-cdef inline void _add_square(const Problem* problem, Workspace* work, Py_ssize_t rows,
-                             real* matrix) noexcept nogil:
-    cdef Py_ssize_t start = 0, n = problem.shape.weights, padded = round_up(n, LANES)
-    cdef real* by_row = work.jacobian + jacobian_reals(problem) // 2
-    cdef Product product
-    transpose(work.jacobian, problem.block_rows, n, rows, by_row, padded)
-    while start < n:
-        product = Product(
-            rows=min(<Py_ssize_t>STRIP, n - start), columns=n - start, depth=rows,
-            a=work.jacobian + start * problem.block_rows, a_row=problem.block_rows, a_step=1,
-            b=by_row + start, b_row=padded, c=matrix + start * n + start, c_row=n, start=FROM_C)
-        multiply(&product)
-        start += STRIP
+cdef inline System system_at(const Problem* problem, vec* memory) noexcept nogil:
+    """`memory` has `system_vecs`, which start as zeros."""
+    cdef Py_ssize_t n = problem.shape.weights, size = lanes.size_of(problem)
+    cdef Py_ssize_t square = _square_vecs(n)
+    cdef Py_ssize_t factor = square, room = problem.space.vecs
+    if not problem.space.tiled:
+        square, factor, room = size * size, matrices.factor_vecs(size), size
+    return System(memory, memory + square, memory + square + factor,
+                  memory + square + factor + room)
 
 
-cdef inline void gauss_newton(const Problem* problem, void* workspace, const real* weights,
-                              real* matrix) noexcept nogil:
-    """Write the upper triangle of the square `matrix`."""
-    cdef Workspace* work = <Workspace*>workspace
-    cdef Py_ssize_t index, k, n = problem.shape.weights
-    cdef tiles.Block block
-    cdef Outputs out
-    memset(matrix, 0, n * n * sizeof(real))
-    for index in range(count_blocks(problem, &problem.training)):
-        block = tiles.open_block(problem, &problem.training, index)
-        out = tiles.forward(problem, work, weights, block)
-        finish(&out)
-        for k in range(out.units):
-            losses.curvature_factor(problem.loss, &out, k,
-                                    work.deltas[(problem.shape.depth - 1) % 2])
-            _fill_jacobian(problem, work, weights, block)
-            _add_square(problem, work, block.rows, matrix)
-    if problem.decay != NULL:
-        for k in range(n):
-            matrix[k * n + k] += (<const real*>problem.decay)[k]
+cdef inline Py_ssize_t system_vecs(const Problem* problem) noexcept nogil:
+    cdef Py_ssize_t n = problem.shape.weights, size = lanes.size_of(problem)
+    if problem.space.tiled:
+        return 2 * _square_vecs(n) + problem.space.vecs + tiles.jacobian_reals(problem) // LANES
+    return size * size + matrices.factor_vecs(size) + size + lanes.jacobian_vecs(problem)
+
+
+cdef inline vec measure(const Problem* problem, Workspace* work, const vec* weights,
+                        System system) noexcept nogil:
+    """Find the matrix at these weights, and return the largest of 1 and its diagonal."""
+    cdef Py_ssize_t j, n = problem.shape.weights, size = lanes.size_of(problem)
+    cdef vec largest = splat(1)
+    if problem.space.tiled:
+        tiles.gauss_newton(problem, work, <const real*>weights, <real*>system.jacobian,
+                           <real*>system.matrix)
+    else:
+        lanes.gauss_newton(problem, work, weights, system.jacobian, system.matrix)
+    for j in range(n):
+        largest = maximum(largest, splat((<real*>system.matrix)[j * n + j]) if problem.space.tiled
+                          else system.matrix[j * size + j])
+    return largest
+
+
+cdef inline void factorise(const Problem* problem, const System* systems, const vec* dampings,
+                           int count, mask* positive) noexcept nogil:
+    """Several systems side by side, since each pivot waits for the last."""
+    cdef Py_ssize_t column, size = lanes.size_of(problem)
+    cdef int k
+    for k in range(count):
+        positive[k] = ~no_lanes()
+        if problem.space.tiled and not cholesky.factorise(
+                <real*>systems[k].matrix, lane_of(dampings[k], 0), problem.shape.weights,
+                <real*>systems[k].factor):
+            positive[k] = no_lanes()
+    for column from 0 <= column < (0 if problem.space.tiled else size) by matrices.SIDE:
+        for k in range(count):
+            positive[k] = positive[k] & matrices.factorise_columns(
+                systems[k].matrix, dampings[k], size, column, systems[k].factor)
+
+
+cdef inline void solve(const Problem* problem, const System* systems, int count) noexcept nogil:
+    """Replace each x by the solution."""
+    cdef Py_ssize_t row, size = lanes.size_of(problem)
+    cdef int k
+    if problem.space.tiled:
+        for k in range(count):
+            cholesky.solve(<real*>systems[k].factor, problem.shape.weights, <real*>systems[k].x)
+        return
+    for k in range(count):
+        for row in range(problem.shape.weights, size):
+            systems[k].x[row] = splat(0)
+    for row from 0 <= row < size by matrices.SIDE:
+        for k in range(count):
+            matrices.substitute_down(systems[k].factor, size, row, systems[k].x)
+    for row from 0 <= row < size by matrices.SIDE:
+        for k in range(count):
+            matrices.substitute_up(systems[k].factor, size, size - matrices.SIDE - row,
+                                   systems[k].x)

@@ -5,9 +5,10 @@
 
 cimport fastbp.engine.network.loss as losses
 from fastbp.engine.evaluation.problem cimport (
-    LANE_ROWS, Data, Problem, block_at, row_weights_of, targets_of,
+    LANE_ROWS, Data, Problem, Strand, add_strand, block_vecs, strand_at,
 )
-from fastbp.engine.evaluation.workspace cimport Point, Workspace, inputs_of, outputs_of
+from fastbp.engine.evaluation.workspace cimport INTERLEAVED, Point, Workspace, inputs_of, outputs_of
+from fastbp.engine.maths.algebra cimport clear
 from fastbp.engine.maths.simd cimport mul_add, splat, vec
 from fastbp.engine.network.activation cimport (
     LINEAR, LOGISTIC, TANH, Activation, activate, activated, slope, slope_reads_net,
@@ -89,32 +90,49 @@ cdef inline vec _score(losses.Loss loss, Outputs out, vec* deltas) noexcept nogi
     return _sum_rows(row_losses)
 
 
+cdef inline Outputs forward(const Problem* problem, Workspace* work, const vec* block,
+                            const vec* weights) noexcept nogil:
+    """Everything up to the net inputs of the output layer."""
+    cdef int level, last = problem.shape.depth - 1
+    cdef Layer layer
+    cdef Py_ssize_t k
+    for level in range(last + 1):
+        layer = problem.shape.layers[level]
+        for k in range(layer.units):
+            _unit_outputs(layer, LINEAR, weights + layer.offset + k * layer.columns,
+                          inputs_of(work, block, level), work.nets[level] + k * LANE_ROWS)
+        if level < last:
+            activate(layer.activation, work.nets[level], work.outputs[level],
+                     layer.units * LANE_ROWS)
+    return outputs_of(problem, work, block, LANE_ROWS)
+
+
+cdef inline void backward(const Problem* problem, Workspace* work, const vec* weights,
+                          int level) noexcept nogil:
+    """From the deltas of layer `level` to those of the layer before it."""
+    cdef Layer layer = problem.shape.layers[level]
+    cdef Py_ssize_t k
+    for k in range(layer.inputs):
+        _hidden_delta(layer, problem.shape.layers[level - 1].activation, weights + layer.offset + k,
+                      work.deltas[level % 2], work.nets[level - 1] + k * LANE_ROWS,
+                      work.outputs[level - 1] + k * LANE_ROWS,
+                      work.deltas[(level - 1) % 2] + k * LANE_ROWS)
+
+
 cdef inline vec _any_block(const Problem* problem, Workspace* work, const vec* block,
                            const vec* weights, bint add, vec* gradient) noexcept nogil:
     cdef int level, last = problem.shape.depth - 1
     cdef Layer layer
     cdef Py_ssize_t k
-    cdef const vec* inputs
-    cdef vec* deltas = work.deltas[last % 2]
-    cdef vec error
-    for level in range(last + 1):
-        layer, inputs = problem.shape.layers[level], inputs_of(work, block, level)
-        for k in range(layer.units):
-            _unit_outputs(layer, LINEAR, weights + layer.offset + k * layer.columns, inputs,
-                          work.nets[level] + k * LANE_ROWS)
-        if level < last:
-            activate(layer.activation, work.nets[level], work.outputs[level],
-                     layer.units * LANE_ROWS)
-    error = _score(problem.loss, outputs_of(problem, work, block, LANE_ROWS), deltas)
+    cdef vec error = _score(problem.loss, forward(problem, work, block, weights),
+                            work.deltas[last % 2])
     for level in range(last if gradient != NULL else -1, -1, -1):
-        layer, inputs = problem.shape.layers[level], inputs_of(work, block, level)
-        deltas = work.deltas[level % 2]
-        for k in range(layer.inputs if level else 0):
-            _hidden_delta(layer, problem.shape.layers[level - 1].activation,
-                          weights + layer.offset + k, deltas, work.nets[level - 1] + k * LANE_ROWS,
-                          inputs + k * LANE_ROWS, work.deltas[(level - 1) % 2] + k * LANE_ROWS)
+        layer = problem.shape.layers[level]
+        if level:
+            backward(problem, work, weights, level)
         for k in range(layer.units):
-            _add_unit_gradient(layer, deltas + k * LANE_ROWS, inputs, add,
+            _add_unit_gradient(layer, work.deltas[level % 2] + k * LANE_ROWS,
+                               inputs_of(work, block, level), add,
                                gradient + layer.offset + k * layer.columns)
     return error
 
@@ -135,12 +153,12 @@ cdef inline vec _finish_shallow(const Problem* problem, Layer first, Layer top, 
     cdef vec top_delta[LANE_ROWS]
     cdef vec rows[LANE_ROWS]
     cdef vec delta[LANE_ROWS]
+    cdef const vec* targets = block + (first.inputs + 1) * LANE_ROWS
     cdef vec error
     cdef Py_ssize_t k, r
     _unit_outputs(top, LINEAR, weights + top.offset, hidden, nets)
-    error = _score(loss, Outputs(&nets[0], &nets[0], targets_of(problem, block),
-                                 row_weights_of(problem, block), 1, LANE_ROWS, LANE_ROWS,
-                                 top.activation, False), top_delta)
+    error = _score(loss, Outputs(&nets[0], &nets[0], targets, targets + LANE_ROWS, 1, LANE_ROWS,
+                                 LANE_ROWS, top.activation, False), top_delta)
     _add_bias_gradient(top, top_delta, add, gradient + top.offset)
     for k in range(first.units):
         for r in range(LANE_ROWS):
@@ -165,7 +183,7 @@ cdef inline void _shallow_block(const Problem* problem, Layer first, Layer top, 
 
 
 cdef inline void _shallow(const Problem* problem, Activation activation, Py_ssize_t known_inputs,
-                          vec* hidden, Point* points, int count) noexcept nogil:
+                          Strand strand, vec* hidden, Point* points, int count) noexcept nogil:
     """One hidden layer and one output. `known_inputs` promises biases and least squares."""
     cdef Layer first = problem.shape.layers[0], top = problem.shape.layers[1]
     cdef losses.Loss loss = problem.loss
@@ -174,46 +192,64 @@ cdef inline void _shallow(const Problem* problem, Activation activation, Py_ssiz
     if known_inputs:
         first.inputs, first.columns = known_inputs, known_inputs + 1
         top.activation, top.columns, loss = LINEAR, top.inputs + 1, losses.SQUARED
-        _shallow_block(problem, first, top, loss, hidden, problem.training.blocks, False, points,
+        _shallow_block(problem, first, top, loss, hidden, strand.blocks, False, points, count)
+    for index in range(known_inputs != 0, strand.count):
+        _shallow_block(problem, first, top, loss, hidden,
+                       strand.blocks + index * (first.inputs + 3) * LANE_ROWS, index > 0, points,
                        count)
-    for index in range(known_inputs != 0, (problem.training.rows + LANE_ROWS - 1) // LANE_ROWS):
-        _shallow_block(problem, first, top, loss, hidden, block_at(problem, &problem.training,
-                                                                   index), index > 0, points, count)
 
 
-cdef inline void _shallow_by_inputs(const Problem* problem, Activation activation, vec* hidden,
-                                    Point* points, int count) noexcept nogil:
+cdef inline void _shallow_by_inputs(const Problem* problem, Activation activation, Strand strand,
+                                    vec* hidden, Point* points, int count) noexcept nogil:
     """With so few inputs their loops cost as much as their sums, unless the count is a constant."""
     cdef Layer first = problem.shape.layers[0]
     cdef bint usual = (first.columns > first.inputs and problem.loss == losses.SQUARED
                        and problem.shape.layers[1].activation == LINEAR)
     if usual and first.inputs == 1:
-        _shallow(problem, activation, 1, hidden, points, count)
+        _shallow(problem, activation, 1, strand, hidden, points, count)
     elif usual and first.inputs == 2:
-        _shallow(problem, activation, 2, hidden, points, count)
+        _shallow(problem, activation, 2, strand, hidden, points, count)
     elif usual and first.inputs == 3:
-        _shallow(problem, activation, 3, hidden, points, count)
+        _shallow(problem, activation, 3, strand, hidden, points, count)
     else:
-        _shallow(problem, activation, 0, hidden, points, count)
+        _shallow(problem, activation, 0, strand, hidden, points, count)
 
 
-cdef inline void evaluate(const Problem* problem, const Data* data, Workspace* work, Point* points,
-                          int count) noexcept nogil:
-    """The loss summed over the rows, and its gradient unless that is NULL."""
+cdef inline void _evaluate_strand(const Problem* problem, Strand strand, Workspace* work,
+                                  Point* points, int count) noexcept nogil:
     cdef Activation activation = problem.shape.layers[0].activation
     cdef bint shallow = (problem.shape.depth == 2 and problem.shape.outputs == 1
-                         and data == &problem.training
+                         and points.gradient != NULL
                          and not slope_reads_net(problem.shape.layers[1].activation))
     cdef Py_ssize_t index, k
     for k in range(count):
         points[k].error = splat(0)
     if shallow and activation == TANH:
-        _shallow_by_inputs(problem, TANH, work.outputs[0], points, count)
+        _shallow_by_inputs(problem, TANH, strand, work.outputs[0], points, count)
     elif shallow and activation == LOGISTIC:
-        _shallow_by_inputs(problem, LOGISTIC, work.outputs[0], points, count)
+        _shallow_by_inputs(problem, LOGISTIC, strand, work.outputs[0], points, count)
     else:
-        for index in range((data.rows + LANE_ROWS - 1) // LANE_ROWS):
+        for index in range(strand.count):
             for k in range(count):
                 points[k].error = points[k].error + _any_block(
-                    problem, work, block_at(problem, data, index), points[k].weights, index > 0,
-                    points[k].gradient)
+                    problem, work, strand.blocks + index * block_vecs(problem), points[k].weights,
+                    index > 0, points[k].gradient)
+
+
+cdef inline void evaluate(const Problem* problem, const Data* data, Workspace* work, Point* points,
+                          int count) noexcept nogil:
+    """The loss summed over the rows, and its gradient unless that is NULL."""
+    cdef Point parts[INTERLEAVED]
+    cdef Py_ssize_t first = 0, k, n = 0 if points.gradient == NULL else problem.space.vecs
+    cdef bint split = data.spread or data.strand < data.count
+    for k in range(count if split else 0):
+        parts[k].weights, parts[k].gradient = points[k].weights, work.spare + k * n if n else NULL
+        points[k].error = splat(0)
+        clear(points[k].gradient, n)
+    while first < data.count:
+        _evaluate_strand(problem, strand_at(problem, data, first), work,
+                         &parts[0] if split else points, count)
+        for k in range(count if split else 0):
+            add_strand(data, &parts[k].error, 1, &points[k].error)
+            add_strand(data, parts[k].gradient, n, points[k].gradient)
+        first += data.strand

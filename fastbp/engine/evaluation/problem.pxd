@@ -1,18 +1,27 @@
 # A training problem as the engine sees it. Read-only, so all threads share one.
 
 from fastbp.engine.maths.algebra cimport Space
-from fastbp.engine.maths.simd cimport real, vec
+from fastbp.engine.maths.simd cimport LANES, LINE_REALS, lane_of, real, round_up, splat, vec
 from fastbp.engine.network.loss cimport Loss
 from fastbp.engine.network.shape cimport Shape
 
 cdef enum:
     LANE_ROWS = 4  # rows in a block of the lane layout
+    ONE_STRAND = 6  # blocks, at most; adding strands would cost so few rows too much
 
 cdef struct Data:
     # Blocks of rows, each stored column by column: inputs, ones, targets, row weights. Rows that
-    # fill up the last block weigh nothing. The lane layout repeats each number in every lane.
+    # fill up the last block weigh nothing.
     const vec* blocks
-    Py_ssize_t rows
+    Py_ssize_t rows, count  # of blocks
+    # The lane layout sums each strand of blocks apart, then adds the strands in order. A batch
+    # has each number in every lane. A lone trial's data is `spread`: each lane has its own strand.
+    Py_ssize_t strand
+    bint spread
+
+cdef struct Strand:
+    const vec* blocks
+    Py_ssize_t count
 
 cdef struct Problem:
     Shape shape
@@ -27,13 +36,42 @@ cdef struct Problem:
     const char* paired  # for each layer: whether its gradient is summed by `multiply_pairs`
 
 
-cdef inline Py_ssize_t count_blocks(const Problem* problem, const Data* data) noexcept nogil:
-    return (data.rows + problem.block_rows - 1) // problem.block_rows
+cdef inline Py_ssize_t block_vecs(const Problem* problem) noexcept nogil:
+    return (problem.shape.inputs + problem.shape.outputs + 2) * problem.span
+
+
+cdef inline Py_ssize_t divide_rows(const Problem* problem, Data* data) noexcept nogil:
+    """Set the blocks and strands of `data.rows`. Returns the rows to store, padding included."""
+    data.strand = data.count = (data.rows + problem.block_rows - 1) // problem.block_rows
+    if problem.space.tiled:
+        return data.rows
+    if data.count > ONE_STRAND:
+        data.strand = (data.count + LINE_REALS - 1) // LINE_REALS
+        data.spread = problem.space.trials < LANES
+    if data.spread:
+        data.count = round_up(data.count, data.strand * LANES) // LANES
+    return data.count * LANE_ROWS * (LANES if data.spread else 1)
+
+
+cdef inline Py_ssize_t place_of(const Problem* problem, const Data* data,
+                                Py_ssize_t row) noexcept nogil:
+    """How many numbers of the blocks come before a row's first."""
+    cdef Py_ssize_t index = row // problem.block_rows, strand, lane = 0
+    if data.spread:
+        strand = index // data.strand
+        index, lane = strand // LANES * data.strand + index % data.strand, strand % LANES
+    return (index * block_vecs(problem) * LANES
+            + row % problem.block_rows * (1 if problem.space.tiled else LANES) + lane)
 
 
 cdef inline const vec* block_at(const Problem* problem, const Data* data,
                                 Py_ssize_t index) noexcept nogil:
-    return data.blocks + index * (problem.shape.inputs + problem.shape.outputs + 2) * problem.span
+    return data.blocks + index * block_vecs(problem)
+
+
+cdef inline Strand strand_at(const Problem* problem, const Data* data,
+                             Py_ssize_t first) noexcept nogil:
+    return Strand(block_at(problem, data, first), min(data.strand, data.count - first))
 
 
 cdef inline const vec* targets_of(const Problem* problem, const vec* block) noexcept nogil:
@@ -44,8 +82,15 @@ cdef inline const vec* row_weights_of(const Problem* problem, const vec* block) 
     return targets_of(problem, block) + problem.shape.outputs * problem.span
 
 
-cdef inline const real* row_at(const Problem* problem, const Data* data,
-                               Py_ssize_t row) noexcept nogil:
-    """A row's first column, in the tile layout. Its columns are `problem.block_rows` apart."""
-    return <const real*>block_at(problem, data,
-                                 row // problem.block_rows) + row % problem.block_rows
+cdef inline void add_strand(const Data* data, const vec* part, Py_ssize_t count,
+                            vec* total) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef int lane
+    cdef real sum
+    for j in range(0 if data.spread else count):
+        total[j] = total[j] + part[j]
+    for j in range(count if data.spread else 0):
+        sum = lane_of(total[j], 0)
+        for lane in range(LANES):
+            sum += (<const real*>(part + j))[lane]
+        total[j] = splat(sum)

@@ -7,7 +7,7 @@
 from libc.string cimport memset
 
 cimport fastbp.engine.network.loss as losses
-from fastbp.engine.evaluation.problem cimport Data, Problem, block_at, count_blocks
+from fastbp.engine.evaluation.problem cimport Data, Problem, block_at
 from fastbp.engine.evaluation.workspace cimport Workspace, inputs_of, outputs_of
 from fastbp.engine.maths.algebra cimport fold
 from fastbp.engine.maths.simd cimport (
@@ -185,7 +185,7 @@ cdef inline double _evaluate_blocks(const Problem* problem, const Data* data, Wo
 
 cdef inline double evaluate_shard(const Problem* problem, Workspace* work, Py_ssize_t shard,
                                   const vec* weights, vec* gradient) noexcept nogil:
-    cdef Py_ssize_t blocks = count_blocks(problem, &problem.training)
+    cdef Py_ssize_t blocks = problem.training.count
     return _evaluate_blocks(problem, &problem.training, work, shard * blocks // problem.shards,
                             (shard + 1) * blocks // problem.shards, <const real*>weights,
                             <real*>gradient)
@@ -201,7 +201,7 @@ cdef inline vec evaluate(const Problem* problem, const Data* data, Workspace* wo
     cdef Py_ssize_t shard, j
     cdef vec* part
     if gradient == NULL:
-        return splat(<real>_evaluate_blocks(problem, data, work, 0, count_blocks(problem, data),
+        return splat(<real>_evaluate_blocks(problem, data, work, 0, data.count,
                                             <const real*>weights, NULL))
     for shard in range(problem.shards):
         if work.shard_gradients != NULL:

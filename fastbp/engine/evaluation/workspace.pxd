@@ -17,13 +17,12 @@ cdef struct Workspace:
     vec** nets  # their net inputs: the same memory, unless the slope reads them
     vec* deltas[2]  # a layer's deltas, and those of the layer before it
     vec* row_losses
-    vec* spare  # a vector over the weights
+    vec* spare  # a vector over the weights, for each of those evaluated together
     # The tile layout only:
     real* transposed  # a layer's inputs, row by row
     vec** pair_sums  # for each paired layer: one line of partial sums per weight
     vec* shard_gradients  # NULL, or the results that other threads left for each shard
     double* shard_errors
-    real* jacobian  # for curvature: a block's Jacobian, then its transpose
 
 
 cdef inline const vec* inputs_of(const Workspace* work, const vec* block, int level) noexcept nogil:

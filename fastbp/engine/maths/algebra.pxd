@@ -19,7 +19,7 @@ cdef enum:
 cdef struct Space:
     Py_ssize_t weights
     Py_ssize_t vecs  # the length of a vector; elements beyond the weights hold zero
-    int trials  # in one vector
+    int trials  # in one vector; a lone trial in the lane layout stands in every lane
     bint tiled
 
 cdef struct Secant:
@@ -27,10 +27,10 @@ cdef struct Secant:
     vec ss, sy, yy
 
 
-cdef inline Space make_space(Py_ssize_t weights, bint tiled) noexcept nogil:
+cdef inline Space make_space(Py_ssize_t weights, bint tiled, bint lone) noexcept nogil:
     if tiled:
         return Space(weights, round_up(weights, 2 * LINE_REALS) // LANES, 1, True)
-    return Space(weights, weights, LANES, False)
+    return Space(weights, weights, 1 if lone else LANES, False)
 
 
 cdef inline real fold(const vec* parts, int count) noexcept nogil:
@@ -46,25 +46,59 @@ cdef inline real fold(const vec* parts, int count) noexcept nogil:
     return lane_of(sum_lanes(sums[0]), 0)
 
 
-cdef inline vec dot(const Space* space, const vec* a, const vec* b) noexcept nogil:
+cdef inline vec _term(const vec* a, vec* b, vec rate, const vec* along, bint descends, Py_ssize_t j,
+                      vec total) noexcept nogil:
+    cdef vec value = b[j]
+    if descends:
+        b[j] = value = mul_sub(rate, along[j], value)
+    return mul_add(a[j], value, total)
+
+
+cdef inline vec _lane_dot(Py_ssize_t vecs, const vec* a, vec* b, vec rate,
+                          const vec* along, bint descends) noexcept nogil:
+    cdef vec first = splat(0), second = splat(0), third = splat(0)
+    cdef Py_ssize_t j = 0
+    while j + 3 <= vecs:
+        first = _term(a, b, rate, along, descends, j, first)
+        second = _term(a, b, rate, along, descends, j + 1, second)
+        third = _term(a, b, rate, along, descends, j + 2, third)
+        j += 3
+    if j < vecs:
+        first = _term(a, b, rate, along, descends, j, first)
+    if j + 1 < vecs:
+        second = _term(a, b, rate, along, descends, j + 1, second)
+    return first + second + third
+
+
+cdef inline vec _tile_dot(Py_ssize_t vecs, const vec* a, vec* b, vec rate,
+                          const vec* along, bint descends) noexcept nogil:
     cdef vec sums[CHAINS]
-    cdef vec product = splat(0)
     cdef double total = 0
     cdef Py_ssize_t j = 0, k, end
-    if not space.tiled:
-        for j in range(space.vecs):
-            product = mul_add(a[j], b[j], product)
-        return product
-    while j < space.vecs:
-        end = min(j + STRETCH, space.vecs)
+    while j < vecs:
+        end = min(j + STRETCH, vecs)
         for k in range(CHAINS):
             sums[k] = splat(0)
         while j < end:
             for k in range(CHAINS):
-                sums[k] = mul_add(a[j + k], b[j + k], sums[k])
+                sums[k] = _term(a, b, rate, along, descends, j + k, sums[k])
             j += CHAINS
         total += fold(sums, CHAINS)
     return splat(<real>total)
+
+
+cdef inline vec descend_and_dot(const Space* space, vec* b, vec rate, const vec* along,
+                                const vec* a) noexcept nogil:
+    """b -= rate * along, and then a·b, in the same pass."""
+    if space.tiled:
+        return _tile_dot(space.vecs, a, b, rate, along, True)
+    return _lane_dot(space.vecs, a, b, rate, along, True)
+
+
+cdef inline vec dot(const Space* space, const vec* a, const vec* b) noexcept nogil:
+    if space.tiled:
+        return _tile_dot(space.vecs, a, <vec*>b, splat(0), NULL, False)
+    return _lane_dot(space.vecs, a, <vec*>b, splat(0), NULL, False)
 
 
 cdef inline void _add_secant(vec p, vec g, vec* ss, vec* sy, vec* yy) noexcept nogil:
@@ -122,6 +156,12 @@ cdef inline void copy_where(const Space* space, mask chosen, const vec* source,
         to[j] = where(chosen, source[j], to[j])
 
 
+cdef inline void clear(vec* a, Py_ssize_t vecs) noexcept nogil:
+    cdef Py_ssize_t v
+    for v in range(vecs):
+        a[v] = splat(0)
+
+
 cdef inline void swap(vec** a, vec** b) noexcept nogil:
     a[0], b[0] = b[0], a[0]
 
@@ -132,6 +172,9 @@ cdef inline void write_trial(const Space* space, const double* values, int lane,
     if space.tiled:  # apart, so that the compiler sees a plain copy
         for j in range(space.weights):
             (<real*>to)[j] = <real>values[j]
+    elif space.trials == 1:
+        for j in range(space.weights):
+            to[j] = splat(<real>values[j])
     else:
         for j in range(space.weights):
             (<real*>to)[j * LANES + lane] = <real>values[j]
@@ -151,7 +194,7 @@ cdef inline void read_trial(const Space* space, const vec* source, int lane,
 cdef inline void clear_trial(const Space* space, int lane, vec* x) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(space.vecs):
-        if space.tiled:
+        if space.trials == 1:
             x[j] = splat(0)
         else:
             (<real*>x)[j * LANES + lane] = 0

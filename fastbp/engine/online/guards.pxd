@@ -1,73 +1,18 @@
-# The running levels that guard NBP. docs/streams.md says which stream needs each.
+# The guards against pauses and drops of a stream, beyond those of nbp_step.pxi.
 
-from fastbp.engine.maths.simd cimport REAL_MAX, real, splat, vec
-from fastbp.engine.online.lines cimport add_scaled, clear, inner, power_of, vecs_for
+from fastbp.engine.maths.algebra cimport clear
+from fastbp.engine.maths.simd cimport real, splat, vec
+from fastbp.engine.online.lines cimport add_scaled, inner, power_of, vecs_for
+from fastbp.engine.online.stream_step cimport BEFORE_HOLD, Guards, Loudness, is_moderate
 
 cdef enum:
-    LEVEL_MEMORY = 1000  # samples
-    BEFORE_HOLD = 32  # quiet samples in a row
     SHORTEST_PROBE = 256  # samples
     LONGEST_PAUSE = 1000000  # samples
-
-cdef enum Loudness:
-    HELD  # quiet for a while: every level stays as it was
-    USUAL
-    LOUD
-
-cdef struct Guards:
-    real samples, input_level, gradient_level, error_level, target_level
-    real quiet_run, probe_power, probe_errors, probe_misses
-    real shelved_for
-    real saw_unreachable, saw_overflow
-
-
-cdef inline bint is_moderate(real square) noexcept nogil:
-    """Whether a square is far enough from overflow to be summed and multiplied a little."""
-    return square <= REAL_MAX * <real>1e-6
-
-
-cdef inline real _follow(const Guards* guards, real level, real value) noexcept nogil:
-    if level == 0:
-        return value
-    return level + (min(value, <real>10 * level) - level) * (<real>1 / guards.samples)
-
-
-cdef inline Loudness listen(Guards* guards, real power) noexcept nogil:
-    """Compare the power of the inputs with its level, and update that."""
-    cdef real level = guards.input_level
-    guards.quiet_run = guards.quiet_run + 1 if power < <real>0.01 * level else 0
-    if guards.quiet_run > <real>BEFORE_HOLD:
-        return HELD
-    guards.samples = min(guards.samples + 1, <real>LEVEL_MEMORY) if level > 0 else 1
-    guards.input_level = _follow(guards, level, power)
-    return LOUD if power > <real>10 * level > 0 else USUAL
-
-
-cdef inline real regulariser(Guards* guards, Loudness loudness, real steepest) noexcept nogil:
-    """ε, given what ‖gradient‖² would be with the output units at their steepest."""
-    cdef real level = guards.gradient_level
-    if loudness != HELD and is_moderate(steepest):
-        guards.gradient_level = _follow(guards, level, steepest)
-    return <real>0.1 * level
-
-
-cdef inline real limited_error(Guards* guards, Loudness loudness, real error,
-                               real target) noexcept nogil:
-    """How much to believe of an error. Both arguments are magnitudes."""
-    cdef real rate = 0.05
-    if guards.error_level > 0:
-        error = min(error, <real>10 * guards.error_level)
-    else:
-        rate = 1
-    if loudness != HELD and error > 0:
-        guards.error_level += rate * (error - guards.error_level)
-        guards.target_level += rate * (target - guards.target_level)
-    return error
 
 
 cdef inline bint fitted_to_noise(const Guards* guards, Loudness loudness) noexcept nogil:
     """Whether the input has grown loud, and the weights do far worse than none at all."""
-    return loudness == LOUD and guards.error_level > <real>2 * guards.target_level
+    return loudness.loud and guards.error_level > <real>2 * guards.target_level
 
 
 cdef inline bint probe(Guards* guards, vec* weights, vec* x, Py_ssize_t inputs, bint centred,

@@ -8,10 +8,10 @@ from libc.math cimport INFINITY
 from fastbp.engine.maths.simd cimport lane_of, real, round_up, splat, vec
 from fastbp.engine.network.activation cimport activated, slope_reads_net
 from fastbp.engine.network.shape cimport Layer, Shape
-from fastbp.engine.online.guards cimport Guards
 from fastbp.engine.online.layers cimport Stack, Stage
 from fastbp.engine.online.lines cimport vecs_for
 from fastbp.engine.online.scaling cimport ROWS, Scaling, scaling_at
+from fastbp.engine.online.stream_step cimport Guards
 from fastbp.engine.settings cimport Stored, stored
 
 cdef struct Block:

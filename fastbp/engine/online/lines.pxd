@@ -46,12 +46,6 @@ cdef inline void add_scaled(real factor, const vec* along, Py_ssize_t vecs, vec*
         to[v] = mul_add(splat(factor), along[v], to[v])
 
 
-cdef inline void clear(vec* a, Py_ssize_t vecs) noexcept nogil:
-    cdef Py_ssize_t v
-    for v in range(vecs):
-        a[v] = splat(0)
-
-
 cdef inline bint all_finite(const real* values, Py_ssize_t count) noexcept nogil:
     cdef mask bad = no_lanes()
     cdef Py_ssize_t v

@@ -6,10 +6,12 @@ cimport fastbp.engine.online.dispatch as dispatch
 cimport fastbp.engine.online.guards as guards
 cimport fastbp.engine.online.layers as layers
 cimport fastbp.engine.online.scaling as scaling
+cimport fastbp.engine.online.stream_step as nbp
+from fastbp.engine.maths.algebra cimport clear
 from fastbp.engine.maths.simd cimport REAL_MAX, real, vec
 from fastbp.engine.network.activation cimport LINEAR
 from fastbp.engine.online.learner cimport Learner
-from fastbp.engine.online.lines cimport all_finite, clear, magnitude, power_of, vector_at, within
+from fastbp.engine.online.lines cimport all_finite, magnitude, power_of, vector_at, within
 
 
 cdef inline bint _scales_targets(const Learner* learner) noexcept nogil:
@@ -39,7 +41,7 @@ cdef inline void respond(Learner* learner, real* y) noexcept nogil:
                     + (<real*>learner.target_scaling.centre)[k])
 
 
-cdef inline void _aim(Learner* learner, guards.Loudness loudness, const real* d,
+cdef inline void _aim(Learner* learner, nbp.Loudness loudness, const real* d,
                       const real* y) noexcept nogil:
     """Turn the errors in `direction` into those that the guards believe, in the network's units."""
     cdef real* errors = <real*>learner.direction
@@ -54,7 +56,7 @@ cdef inline void _aim(Learner* learner, guards.Loudness loudness, const real* d,
         errors[k] = target - y[k]
         largest = max(largest, magnitude(errors[k]))
         largest_target = max(largest_target, magnitude(target))
-    limit = guards.limited_error(learner.guards, loudness, largest, largest_target)
+    limit = nbp.limited_error(learner.guards, loudness, largest, largest_target)
     for k in range(learner.outputs):
         target = d[k]
         if limit < largest:
@@ -108,23 +110,23 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
     """Predict, then learn. Returns False for a sample that cannot be got past."""
     cdef layers.Stack* stack = &learner.stack
     cdef real power = take_in(learner, x)
-    cdef bint sound = guards.is_moderate(power), shallow = stack.stages == stack.last
-    cdef guards.Loudness loudness = guards.USUAL
+    cdef bint sound = nbp.is_moderate(power), shallow = stack.stages == stack.last
+    cdef nbp.Loudness loudness = nbp.Loudness(True, False, 0)
     cdef Py_ssize_t k
     step[0] = 0
     if learner.guarded and sound:
         if guards.pause_is_over(learner.shelved, power):
             _end_pause(learner)
             take_in(learner, x)
-        loudness = guards.listen(learner.guards, power)
-        if learner.standardised and loudness != guards.HELD:
+        loudness = nbp.listen(learner.guards, power)
+        if learner.standardised and loudness.heard:
             scaling.track(&learner.input_scaling, learner.raw_input, learner.biased)
     if learner.standardised:
         power = power_of(stack.stages.input, stack.stages.input_vecs)
     respond(learner, y)
     for k in range(learner.outputs):
         (<real*>learner.direction)[k] = e[k] = d[k] - y[k]
-        sound = sound and guards.is_moderate(d[k] * d[k]) and magnitude(e[k]) <= REAL_MAX
+        sound = sound and nbp.is_moderate(d[k] * d[k]) and magnitude(e[k]) <= REAL_MAX
     if not sound:
         return _pass_over(learner, x, d, y, e)
 
@@ -140,7 +142,7 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
     stack.stages.power = power + stack.bias
     step[0] = dispatch.update(learner, loudness)
 
-    if loudness == guards.HELD:
+    if not loudness.heard:
         _probe(learner, e)
     elif _scales_targets(learner):
         scaling.track(&learner.target_scaling, learner.believed, learner.biased)

@@ -3,11 +3,11 @@
 # Samples are gathered, and then taken in together: a root and a division for every sample would
 # cost a third of a small network's time.
 
+from fastbp.engine.maths.algebra cimport clear
 from fastbp.engine.maths.simd cimport (
     REAL_MAX, absolute, lane_of, lanes_of, less, mask, maximum, minimum, mul_add, real, splat,
     square_root, vec, where, with_sign_of,
 )
-from fastbp.engine.online.lines cimport clear
 
 cdef enum:
     ROWS = 8

@@ -3,9 +3,10 @@
 cimport fastbp.engine.batch.wolfe as wolfe
 from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
 from fastbp.engine.evaluation.problem cimport Problem
-from fastbp.engine.maths.algebra cimport copy_where, descend, dot, swap
+from fastbp.engine.evaluation.workspace cimport INTERLEAVED
+from fastbp.engine.maths.algebra cimport Space, copy_where, descend, descend_and_dot, dot
 from fastbp.engine.maths.simd cimport (
-    equal, is_finite, lanes_of, less, mask, real, splat, square_root, vec, where,
+    equal, is_finite, lanes_of, less, mask, mul_sub, real, splat, square_root, vec, where,
 )
 
 cdef enum:
@@ -21,83 +22,144 @@ cdef struct State:
     vec scale  # of the initial inverse Hessian; zero while no pair is known
     vec inverse_sy[MAX_MEMORY]  # zero for a pair not yet known; only `memory` of them exist
 
-
-cdef inline void _remember(Trials* trials, State* state, int memory, mask moved) noexcept nogil:
-    """Put the step just accepted at the head of the pairs, where it shows positive curvature."""
-    cdef vec** pairs = trials.vectors + <int>PAIRS
-    cdef vec* s = pairs[2 * memory]
-    cdef vec* y = pairs[2 * memory + 1]
-    cdef vec sy, scale
-    cdef mask useful
-    cdef int k
-    descend(&trials.space, trials.weights, splat(1), trials.vectors[<int>BASE], s)
-    descend(&trials.space, trials.gradient, splat(1), trials.vectors[<int>BASE_GRADIENT], y)
-    sy = dot(&trials.space, s, y)
-    scale = sy / dot(&trials.space, y, y)
-    useful = moved & less(splat(0), scale) & is_finite(scale) & is_finite(splat(1) / sy)
-    for k in range(2 * memory + 1, 1, -1):
-        swap(&pairs[k], &pairs[k - 2])
-    # The pointers have moved on for every trial, so the trials that stay put copy theirs back.
-    if lanes_of(~useful):
-        for k in range(2 * memory):
-            copy_where(&trials.space, ~useful, pairs[k + 2], pairs[k])
-    for k in range(memory - 1, 0, -1):
-        state.inverse_sy[k] = where(useful, state.inverse_sy[k - 1], state.inverse_sy[k])
-    state.inverse_sy[0] = where(useful, splat(1) / sy, state.inverse_sy[0])
-    state.scale = where(useful, scale, state.scale)
+cdef struct Turn:
+    # A vector of trials, some of which need a new direction.
+    Trials* trials
+    State* state
+    vec** pairs
+    vec* q  # the gradient at the base, on its way to being the direction
+    mask turning
 
 
-cdef inline void _precondition(Trials* trials, const State* state, int memory,
-                               vec* q) noexcept nogil:
-    """Multiply q by the inverse Hessian: the two-loop recursion."""
-    cdef vec** pairs = trials.vectors + <int>PAIRS
-    cdef vec alpha[MAX_MEMORY]
-    cdef vec beta, scale = state.scale
-    cdef Py_ssize_t k
-    for k in range(memory):
-        alpha[k] = state.inverse_sy[k] * dot(&trials.space, pairs[2 * k], q)
-        descend(&trials.space, q, alpha[k], pairs[2 * k + 1], q)
-    if lanes_of(equal(scale, splat(0))):
-        scale = where(equal(scale, splat(0)), splat(1) / square_root(dot(&trials.space, q, q)),
-                      scale)
-    for k in range(trials.space.vecs):
-        q[k] = q[k] * scale
-    for k in range(memory - 1, -1, -1):
-        beta = state.inverse_sy[k] * dot(&trials.space, pairs[2 * k + 1], q)
-        descend(&trials.space, q, beta - alpha[k], pairs[2 * k], q)
+cdef inline void _forget(Turn* turn, int memory, mask chosen) noexcept nogil:
+    cdef Py_ssize_t k, j
+    turn.state.scale = where(chosen, splat(0), turn.state.scale)
+    for k in range(2 * memory):
+        turn.state.inverse_sy[k // 2] = where(chosen, splat(0), turn.state.inverse_sy[k // 2])
+        for j in range(turn.trials.space.vecs):
+            turn.pairs[k][j] = where(chosen, splat(0), turn.pairs[k][j])
 
 
-cdef inline void propose(Trials* trials) noexcept nogil:
-    cdef int k, memory = <int>(<const Settings*>trials.settings).memory
-    cdef State* state = <State*>trials.state
+cdef inline void _remember(Turn* turn, int memory, mask moved, mask failed) noexcept nogil:
+    """Make the accepted step the base, and the latest pair where it shows positive curvature."""
+    cdef Trials* trials = turn.trials
+    cdef State* state = turn.state
+    cdef vec** pairs = turn.pairs
     cdef vec* base = trials.vectors[<int>BASE]
     cdef vec* base_gradient = trials.vectors[<int>BASE_GRADIENT]
-    cdef vec* direction = trials.vectors[<int>DIRECTION]
-    cdef vec descent = dot(&trials.space, direction, trials.gradient)
-    cdef mask moved = trials.fresh | wolfe.accepts(&state.line, trials.rate, trials.error, descent)
-    cdef mask failed = ~moved & wolfe.exhausted(&state.line), turning = moved | failed
+    cdef vec* s = pairs[2 * memory]
+    cdef vec* y = pairs[2 * memory + 1]
+    cdef vec w, g, sy, scale, inverse
+    cdef mask useful, staying
+    cdef Py_ssize_t j
+    for j in range(trials.space.vecs):
+        w, g = where(moved, trials.weights[j], base[j]), where(moved, turn.q[j], base_gradient[j])
+        s[j], y[j] = w - base[j], g - base_gradient[j]
+        base[j] = w
+        turn.q[j] = base_gradient[j] = g
+    sy = dot(&trials.space, s, y)
+    scale, inverse = sy / dot(&trials.space, y, y), splat(1) / sy
+    useful = ~trials.fresh & less(splat(0), scale) & is_finite(scale) & is_finite(inverse)
+    for j in range(2 * memory + 1, 1, -1):
+        pairs[j] = pairs[j - 2]
+    pairs[0], pairs[1] = s, y
+    # The pointers have moved on for every trial, so those that keep their pairs copy them back.
+    # Those that have none hold only zeros.
+    staying = ~useful & trials.active
+    for j in range(2 * memory if lanes_of(staying & less(splat(0), state.scale))
+                   else 2 if lanes_of(staying) else 0):
+        copy_where(&trials.space, staying, pairs[j + 2], pairs[j])
+    for j in range(memory - 1, 0, -1):
+        state.inverse_sy[j] = where(useful, state.inverse_sy[j - 1], state.inverse_sy[j])
+    state.inverse_sy[0] = where(useful, inverse, state.inverse_sy[0])
+    state.scale = where(useful, scale, state.scale)
+    if lanes_of(failed & trials.active):
+        _forget(turn, memory, failed)
 
-    # A failed line search forgets the pairs and tries steepest descent, once.
-    trials.settled = failed & equal(state.scale, splat(0))
+
+cdef inline void _precondition(Space space, Turn* turns, int count, int memory) noexcept nogil:
+    """Multiply each q by its inverse Hessian: the two-loop recursion.
+
+    Each step waits for the last, so the vectors of trials take turns.
+    """
+    cdef vec alpha[MAX_MEMORY][INTERLEAVED]
+    cdef vec product[INTERLEAVED]
+    cdef vec scale, rate
+    cdef vec** pairs
+    cdef vec* q
+    cdef Py_ssize_t k, t, j
+    for t in range(count):
+        product[t] = dot(&space, turns[t].pairs[0], turns[t].q)
+    for k in range(memory - 1):
+        for t in range(count):
+            pairs = turns[t].pairs + 2 * k
+            alpha[k][t] = rate = turns[t].state.inverse_sy[k] * product[t]
+            product[t] = descend_and_dot(&space, turns[t].q, rate, pairs[1], pairs[2])
+    k = memory - 1
+    for t in range(count):
+        pairs, q, scale = turns[t].pairs + 2 * k, turns[t].q, turns[t].state.scale
+        alpha[k][t] = rate = turns[t].state.inverse_sy[k] * product[t]
+        if lanes_of(equal(scale, splat(0))):  # without pairs, q is still the gradient
+            scale = where(equal(scale, splat(0)), splat(1) / square_root(dot(&space, q, q)), scale)
+        for j in range(space.vecs):
+            q[j] = mul_sub(rate, pairs[1][j], q[j]) * scale
+        product[t] = dot(&space, pairs[1], q)
+    for k in range(memory - 1, -1, -1):
+        for t in range(count):
+            pairs = turns[t].pairs + 2 * k
+            rate = -mul_sub(turns[t].state.inverse_sy[k], product[t], alpha[k][t])
+            # After the last step comes the product that the line search needs.
+            product[t] = descend_and_dot(&space, turns[t].q, rate, pairs[0], (pairs - 1)[0] if k
+                                         else turns[t].trials.vectors[<int>BASE_GRADIENT])
+    for t in range(count):
+        wolfe.begin(&turns[t].state.line, turns[t].turning, turns[t].state.line.error, product[t])
+
+
+cdef inline mask _judge(Turn* turn, int memory) noexcept nogil:
+    """Take in the last probe. A failed line search tries steepest descent, once."""
+    cdef Trials* trials = turn.trials
+    cdef wolfe.Line* line = &turn.state.line
+    cdef vec descent = dot(&trials.space, trials.vectors[<int>DIRECTION], trials.gradient)
+    cdef mask moved = trials.fresh | wolfe.accepts(line, trials.rate, trials.error, descent)
+    cdef mask failed = ~moved & wolfe.exhausted(line), turning = (moved | failed) & trials.active
+    trials.settled = failed & equal(turn.state.scale, splat(0))
+    line.error = where(moved, trials.error, line.error)
     if lanes_of(turning):
-        _remember(trials, state, memory, moved & ~trials.fresh)
-        state.scale = where(failed, splat(0), state.scale)
-        for k in range(memory):
-            state.inverse_sy[k] = where(failed, splat(0), state.inverse_sy[k])
-        copy_where(&trials.space, moved, trials.weights, base)
-        copy_where(&trials.space, moved, trials.gradient, base_gradient)
-        copy_where(&trials.space, failed, base_gradient, trials.gradient)
-        _precondition(trials, state, memory, trials.gradient)
-        copy_where(&trials.space, turning, trials.gradient, direction)
-        wolfe.begin(&state.line, turning, where(moved, trials.error, state.line.error),
-                    dot(&trials.space, direction, base_gradient))
-        trials.settled = trials.settled | ~less(splat(0), state.line.descent)
-    trials.rate = where(turning, splat(1), wolfe.next_step(&state.line))
-    descend(&trials.space, base, trials.rate, direction, trials.weights)
+        _remember(turn, memory, moved, failed)
+    return turning
+
+
+cdef inline void propose(Trials** groups, int count) noexcept nogil:
+    cdef int k, turns = 0, memory = <int>(<const Settings*>groups[0].settings).memory
+    cdef Space space = groups[0].space
+    cdef Turn turning[INTERLEAVED]
+    cdef Turn* turn
+    cdef Trials* trials
+    for k in range(count):
+        turn, trials = &turning[turns], groups[k]
+        turn.trials, turn.state = trials, <State*>trials.state
+        turn.pairs, turn.q = trials.vectors + <int>PAIRS, trials.gradient
+        turn.turning = _judge(turn, memory)
+        trials.rate = where(turn.turning, splat(1), wolfe.next_step(&turn.state.line))
+        turns += lanes_of(turn.turning) != 0
+    if space.tiled:  # as a constant, which leaves no branch in the loops
+        _precondition(Space(space.weights, space.vecs, 1, True), turning, turns, memory)
+    else:
+        _precondition(Space(space.weights, space.vecs, 1, False), turning, turns, memory)
+    for k in range(turns):
+        turn, trials = &turning[k], turning[k].trials
+        copy_where(&space, turn.turning, turn.q, trials.vectors[<int>DIRECTION])
+        trials.settled = trials.settled | ~less(splat(0), turn.state.line.descent)
+    for k in range(count):
+        trials = groups[k]
+        descend(&space, trials.vectors[<int>BASE], trials.rate, trials.vectors[<int>DIRECTION],
+                trials.weights)
 
 
 cdef inline Rule describe(Settings settings, const Problem* problem) noexcept nogil:
     cdef int memory = <int>settings.memory
-    return make_rule(propose, &settings, sizeof(settings),
-                     state_bytes=sizeof(State) - (MAX_MEMORY - memory) * sizeof(vec),
-                     vectors=PAIRS + 2 * (memory + 1), backtracks=True)
+    cdef Rule rule = make_rule(NULL, &settings, sizeof(settings),
+                               state_bytes=sizeof(State) - (MAX_MEMORY - memory) * sizeof(vec),
+                               vectors=PAIRS + 2 * (memory + 1), backtracks=True)
+    rule.propose_together = propose
+    return rule

@@ -1,11 +1,11 @@
-# Levenberg–Marquardt: Gauss–Newton steps, damped until the error falls. One trial at a time.
+# Levenberg–Marquardt: Gauss–Newton steps, damped until the error falls.
 
-cimport fastbp.engine.maths.cholesky as cholesky
+cimport fastbp.engine.evaluation.curvature as curvature
 from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
 from fastbp.engine.evaluation.problem cimport Problem
-from fastbp.engine.maths.algebra cimport copy_where, descend
+from fastbp.engine.evaluation.workspace cimport INTERLEAVED
 from fastbp.engine.maths.simd cimport (
-    LINE_REALS, REAL_MAX, lane_of, lanes_of, less, mask, no_lanes, real, splat, vec,
+    REAL_MAX, at_most, lanes_of, less, mask, maximum, minimum, real, splat, vec, where,
 )
 
 cdef struct Settings:
@@ -13,54 +13,66 @@ cdef struct Settings:
 
 cdef struct State:
     vec error, damping
+    vec limit  # of the damping; past it, a step is too short to matter
 
 
-cdef inline real _damping_limit(const real* matrix, Py_ssize_t n) noexcept nogil:
-    """Past this, a step is too short to matter."""
-    cdef double largest = 1
-    cdef Py_ssize_t j
-    for j in range(n):
-        largest = max(largest, matrix[j * n + j])
-    return <real>min(1e10 * largest, REAL_MAX)
-
-
-cdef inline void propose(Trials* trials) noexcept nogil:
+cdef inline vec _judge(Trials* trials, curvature.System system) noexcept nogil:
+    """Keep the step where the error fell, set up the next system, and return its damping."""
     cdef const Settings* settings = <const Settings*>trials.settings
     cdef State* state = <State*>trials.state
-    cdef Py_ssize_t n = trials.space.weights
-    cdef real* matrix = trials.scratch
-    cdef real* factor = trials.scratch + n * n
     cdef vec* base = trials.vectors[0]
     cdef vec* base_gradient = trials.vectors[1]
     cdef mask moved = trials.fresh | less(trials.error, state.error)
-    cdef real damping = lane_of(state.damping, 0), limit
+    cdef vec damping = where(moved, maximum(state.damping * splat(settings.decrease), splat(1e-20)),
+                             state.damping * splat(settings.increase))
+    cdef Py_ssize_t j
+    state.error = where(moved, trials.error, state.error)
+    for j in range(trials.space.vecs):
+        base[j] = where(moved, trials.weights[j], base[j])
+        system.x[j] = base_gradient[j] = where(moved, trials.gradient[j], base_gradient[j])
+    if lanes_of(moved & trials.active):  # the other lanes get the matrix that they had
+        state.limit = minimum(splat(REAL_MAX), splat(1e10) * curvature.measure(
+            trials.problem, trials.work, base, system))
+    return where(trials.fresh, splat(settings.first_damping), damping)
 
-    if lanes_of(moved):
-        damping = max(damping * settings.decrease, <real>1e-20)
-        state.error = trials.error
-        trials.curvature(trials.problem, trials.workspace, <const real*>trials.weights, matrix)
-    else:
-        damping *= settings.increase
-    if lanes_of(trials.fresh):
-        damping = settings.first_damping
-    copy_where(&trials.space, moved, trials.weights, base)
-    copy_where(&trials.space, moved, trials.gradient, base_gradient)
-    copy_where(&trials.space, ~moved, base_gradient, trials.gradient)
 
-    limit = _damping_limit(matrix, n)
-    while damping <= limit and not cholesky.factorise(matrix, damping, n, factor):
-        damping *= max(settings.increase, <real>2)
-    state.damping = splat(damping)
-    trials.rate = splat(1) / state.damping
-    trials.settled = no_lanes() if damping <= limit else ~no_lanes()
-    if damping <= limit:
-        cholesky.solve(factor, n, <real*>trials.gradient)
-        descend(&trials.space, base, splat(1), trials.gradient, trials.weights)
+cdef inline void _step(Trials* trials, curvature.System system, vec damping) noexcept nogil:
+    cdef State* state = <State*>trials.state
+    cdef const vec* base = trials.vectors[0]
+    cdef Py_ssize_t j
+    state.damping, trials.rate = damping, splat(1) / damping
+    trials.settled = ~at_most(damping, state.limit)
+    for j in range(trials.space.vecs):
+        trials.weights[j] = base[j] - system.x[j]
+
+
+cdef inline void propose(Trials** groups, int count) noexcept nogil:
+    cdef const Problem* problem = groups[0].problem
+    cdef vec increase = splat(max((<const Settings*>groups[0].settings).increase, <real>2))
+    cdef curvature.System systems[INTERLEAVED]
+    cdef vec dampings[INTERLEAVED]
+    cdef mask positive[INTERLEAVED]
+    cdef mask again
+    cdef int k
+    for k in range(count):
+        systems[k] = curvature.system_at(problem, groups[k].scratch)
+        dampings[k] = _judge(groups[k], systems[k])
+    curvature.factorise(problem, systems, dampings, count, positive)
+    for k in range(count):  # rounding can leave a matrix with too little damping indefinite
+        while True:
+            again = (groups[k].active & ~positive[k]
+                     & at_most(dampings[k], (<State*>groups[k].state).limit))
+            if not lanes_of(again):
+                break
+            dampings[k] = where(again, dampings[k] * increase, dampings[k])
+            curvature.factorise(problem, &systems[k], &dampings[k], 1, &positive[k])
+    curvature.solve(problem, systems, count)
+    for k in range(count):
+        _step(groups[k], systems[k], dampings[k])
 
 
 cdef inline Rule describe(Settings settings, const Problem* problem) noexcept nogil:
-    cdef Rule rule = make_rule(propose, &settings, sizeof(settings), state_bytes=sizeof(State),
+    cdef Rule rule = make_rule(NULL, &settings, sizeof(settings), state_bytes=sizeof(State),
                                vectors=2, backtracks=True)
-    rule.scratch_reals = 2 * problem.shape.weights * problem.shape.weights + LINE_REALS
-    rule.uses_curvature = True
+    rule.propose_together, rule.scratch_vecs = propose, curvature.system_vecs(problem)
     return rule

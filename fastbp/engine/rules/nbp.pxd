@@ -1,22 +1,26 @@
-# Normalised backpropagation: an epoch is one online pass over the rows. One trial at a time.
+# Normalised backpropagation: an epoch is one online pass over the rows.
+#
+# On tiles it runs a stream's learner; batch/lane_pass.pxd runs the same step in lanes.
 
 from libc.string cimport memset
 
+cimport fastbp.engine.batch.lane_pass as lane_pass
+cimport fastbp.engine.batch.lane_step as lane_step
 cimport fastbp.engine.online.dispatch as dispatch
 cimport fastbp.engine.online.rules.nbp as online
 cimport fastbp.engine.online.sample as sample
 from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
-from fastbp.engine.evaluation.problem cimport Problem, row_at
-from fastbp.engine.maths.simd cimport lanes_of, no_lanes, real, splat
+from fastbp.engine.evaluation.problem cimport Problem, place_of
+from fastbp.engine.maths.simd cimport LANES, lanes_of, no_lanes, real, splat
 from fastbp.engine.online.layers cimport exchange_weights
 from fastbp.engine.online.learner cimport Learner, reals_needed, set_up
 
 
-cdef inline void propose(Trials* trials) noexcept nogil:
+cdef inline void _propose_on_tiles(Trials* trials) noexcept nogil:
     cdef const Problem* problem = trials.problem
     cdef Py_ssize_t inputs = problem.shape.inputs, outputs = problem.shape.outputs, row, j
     cdef Py_ssize_t reals = reals_needed(&problem.shape)
-    cdef real* values = trials.scratch + reals  # a row's inputs, a 1 and its targets
+    cdef real* values = <real*>trials.scratch + reals  # a row's inputs, a 1 and its targets
     cdef real* d = values + inputs + 1
     cdef real* y = d + outputs
     cdef const real* source
@@ -28,10 +32,10 @@ cdef inline void propose(Trials* trials) noexcept nogil:
     if lanes_of(trials.fresh):
         memset(trials.scratch, 0, reals * sizeof(real))
     rule.kernel = dispatch.NBP
-    set_up(&learner, &problem.shape, &rule, False, trials.scratch)
+    set_up(&learner, &problem.shape, &rule, False, <real*>trials.scratch)
     exchange_weights(&learner.stack, learner.biased, <real*>trials.weights, True)
     for row in range(problem.training.rows):
-        source = row_at(problem, &problem.training, row)
+        source = <const real*>problem.training.blocks + place_of(problem, &problem.training, row)
         for j in range(inputs + 1 + outputs):
             values[j] = source[j * problem.block_rows]
         sound &= sample.learn(&learner, values, d, y, y + outputs, &step)
@@ -41,9 +45,15 @@ cdef inline void propose(Trials* trials) noexcept nogil:
     trials.stalled = no_lanes() if sound else ~no_lanes()
 
 
-cdef inline Rule describe(online.Settings settings, const Problem* problem) noexcept nogil:
-    cdef Rule rule = make_rule(propose, &settings, sizeof(settings), state_bytes=0,
-                               vectors=0, backtracks=False)
-    rule.scratch_reals = (reals_needed(&problem.shape) + problem.shape.inputs
-                          + 3 * problem.shape.outputs + 1)
+cdef inline Rule describe(online.Settings settings, const Problem* problem) except *:
+    cdef Rule rule = make_rule(_propose_on_tiles, &settings, sizeof(settings),
+                               state_bytes=sizeof(lane_step.Guards), vectors=0, backtracks=False)
+    if problem.space.tiled:
+        rule.scratch_vecs = 1 + (reals_needed(&problem.shape) + problem.shape.inputs
+                                 + 3 * problem.shape.outputs) // LANES
+    elif problem.shape.depth == 2 and problem.shape.outputs == 1:
+        rule.propose_together = lane_pass.propose
+        rule.scratch_vecs = lane_pass.scratch_vecs(problem)
+    else:
+        raise ValueError("nbp needs the tile layout for this network")
     return rule

@@ -3,8 +3,8 @@
 cimport fastbp.engine.online.layers as layers
 from fastbp.engine.maths.simd cimport real
 from fastbp.engine.online.gradient cimport Gradient, backpropagate
-from fastbp.engine.online.guards cimport Loudness
 from fastbp.engine.online.learner cimport Learner, Rule, make_rule
+from fastbp.engine.online.stream_step cimport Loudness
 
 cdef struct Settings:
     real rate

@@ -1,12 +1,9 @@
-# Normalised backpropagation. Equation (15) of Mandic and Chambers gives the rate that removes the
-# linearised error e of one output; with a share μ of that step, and a floor ε,
-#
-#     η = μ / (‖∇y‖² + ε)        Δw = η e ∇y
+# Normalised backpropagation on a stream. nbp_step.pxi has its equations.
 #
 # For several outputs, with G = JJᵀ + εI, ‖Ge‖² / eᵀGe stands for ‖∇y‖² + ε, and Jᵀe for e ∇y.
 
-cimport fastbp.engine.online.guards as guards
 cimport fastbp.engine.online.layers as layers
+cimport fastbp.engine.online.stream_step as nbp
 from fastbp.engine.maths.simd cimport real
 from fastbp.engine.online.gradient cimport Gradient, backpropagate, output_slope
 from fastbp.engine.online.learner cimport Learner, Rule, make_rule
@@ -17,7 +14,7 @@ cdef struct Settings:
 
 
 cdef inline real linear_rate(const void* settings, real power) noexcept nogil:
-    return (<const Settings*>settings).mu / (power + (<const Settings*>settings).eps)
+    return nbp.rate((<const Settings*>settings).mu, power, (<const Settings*>settings).eps)
 
 
 cdef inline real _curvature(const Learner* learner, real gradient_power, real eps,
@@ -36,23 +33,25 @@ cdef inline real _curvature(const Learner* learner, real gradient_power, real ep
     return total * along
 
 
-cdef inline real update(Learner* learner, guards.Loudness loudness) noexcept nogil:
+cdef inline real update(Learner* learner, nbp.Loudness loudness) noexcept nogil:
     cdef const Settings* settings = <const Settings*>learner.settings
     cdef bint guarded = learner.guarded
-    cdef real steepest = settings.steepest, least_slope = <real>0.05 * steepest if guarded else 0
+    cdef real steepest = settings.steepest
+    cdef real least_slope = nbp.least_slope(steepest) if guarded else 0
     cdef Gradient gradient = backpropagate(learner, least_slope)
     cdef real eps = settings.eps, curvature, eta, distance
     if guarded and gradient.output_power > 0:
-        eps += guards.regulariser(learner.guards, loudness,
-                                  gradient.power * (steepest * steepest / gradient.output_power))
+        eps += nbp.regulariser(learner.guards, loudness,
+                               gradient.power * (steepest * steepest / gradient.output_power))
     if not gradient.power > 0:
         return 0
-    curvature = gradient.power + eps
-    if learner.outputs > 1:
+    if learner.outputs == 1:
+        eta = nbp.rate(settings.mu, gradient.power, eps)
+    else:
         curvature = _curvature(learner, gradient.power, eps, least_slope)
-    eta = settings.mu / curvature if curvature > 0 else 0
+        eta = nbp.rate(settings.mu, curvature, 0) if curvature > 0 else 0
     distance = eta * gradient.size
-    if guarded and not guards.is_moderate(distance * gradient.power * distance):
+    if guarded and not nbp.is_safe(distance, gradient.power):
         return 0
     layers.move(&learner.stack, distance)
     return eta

@@ -1,0 +1,12 @@
+# NBP's step and its levels, for one learner.
+
+from fastbp.engine.maths.scalars cimport at_most, equal, less, mask, minimum, splat, vec, where
+from fastbp.engine.maths.simd cimport REAL_MAX, real
+
+cdef struct Guards:
+    real samples, input_level, gradient_level, error_level, target_level
+    real quiet_run, probe_power, probe_errors, probe_misses
+    real shelved_for
+    real saw_unreachable, saw_overflow
+
+include "nbp_step.pxi"
