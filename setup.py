@@ -33,7 +33,8 @@ TUNING = {
     "clang": "-mllvm -inlinehint-threshold=3000",
     "gcc": "-finline-limit=4000 --param large-function-growth=2000 --param inline-unit-growth=400 "
     "--param large-stack-frame-growth=10000 -fschedule-insns -fsched-pressure "
-    "-Wno-maybe-uninitialized",  # Cython returns an unset struct beside an exception
+    # Cython marks all that a .pxd file holds as inline, and returns unset structs when it raises.
+    "-Wno-attributes -Wno-maybe-uninitialized",
 }
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
 if CHECKED:

@@ -22,6 +22,7 @@ from fastbp.reports.text import format_value, json_text
 
 SECTIONS = (
     "batches",
+    "solutions",
     "evaluations",
     "epochs",
     "limit",
@@ -36,7 +37,18 @@ SECTIONS = (
     "tables",
     "files",
 )
-PEERS = ("numpy", "numba", "jax", "torch", "scikit-learn", "padasip", "distributed")
+PEERS = (
+    "numpy",
+    "numba",
+    "jax",
+    "optax",
+    "optimistix",
+    "scipy",
+    "torch",
+    "scikit-learn",
+    "padasip",
+    "distributed",
+)
 
 ONE_CORE = {
     "OMP_NUM_THREADS": "1",

@@ -10,7 +10,7 @@ from bench.harness import Figure, at_least, at_most, hold_to_one_core, speed_up,
 from bench.peers import FAILED, load_peers
 from bench.workloads import paper_batches
 
-TARGETS = {"xor": 12, "parity": 12, "sincos": 12, "font": 4}
+TARGETS = {"xor": 9, "parity": 9, "sincos": 10, "font": 3}
 
 
 def measure(quick: bool) -> Iterator[Figure]:

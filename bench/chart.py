@@ -4,7 +4,7 @@ from bench.harness import Figure
 from fastbp.reports.figures import new_panels, save_plot
 from fastbp.reports.text import format_value
 
-SECTIONS = ("batches", "evaluations", "streams", "tables")
+SECTIONS = ("batches", "solutions", "evaluations", "streams", "tables")
 
 
 def draw_chart(figures: dict[str, list[Figure]], path: str) -> None:

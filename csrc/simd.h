@@ -35,6 +35,8 @@ typedef int64_t real_truth;
 #define NOINLINE static __attribute__((noinline, unused))
 /* The result type of a function into which all that it calls is inlined. */
 #define FLATTENED __attribute__((flatten)) void
+/* And of one that is never inlined. */
+#define APART __attribute__((noinline)) void
 #ifdef __clang__
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
@@ -44,6 +46,7 @@ typedef int64_t real_truth;
 #define INLINE static inline
 #define NOINLINE static
 #define FLATTENED void
+#define APART void
 #define UNROLL
 #endif
 

@@ -7,8 +7,10 @@
 #define TILE_ROWS 6
 #if defined(SIMD_AVX512) || defined(SIMD_NEON) /* 32 registers */
 #define TILE_VECS 4
+#define WIDEST_TILE 4
 #else
 #define TILE_VECS 2
+#define WIDEST_TILE 3 /* of four rows, in place of a last tile of one vector, which would be slow */
 #endif
 
 /* What a product is added to. A bias is the element of A that follows a row's last. */
@@ -31,7 +33,7 @@ INLINE void multiply_tile(const Product *p, const real *a, const real *b, real *
                           const int rows, const int vecs) {
     const ptrdiff_t a_row = p->a_row, a_step = p->a_step, b_row = p->b_row, c_row = p->c_row;
     const int add = p->start == FROM_C;
-    vec sum[TILE_ROWS][TILE_VECS], across[TILE_VECS];
+    vec sum[TILE_ROWS][WIDEST_TILE], across[WIDEST_TILE];
     ptrdiff_t left = p->depth;
     UNROLL for (int i = 0; i < rows; i++) {
         vec first = splat(p->start == FROM_BIAS ? a[i * a_row + left * a_step] : 0);
@@ -69,7 +71,7 @@ INLINE void multiply_strip(const Product *p, ptrdiff_t column, int last_lanes, c
     for (ptrdiff_t row = 0; row < p->rows;) {
         const real *a = p->a + row * p->a_row, *b = p->b + column;
         real *c = p->c + row * p->c_row + column;
-        int rows = next_share(p->rows - row, TILE_ROWS);
+        int rows = next_share(p->rows - row, vecs > TILE_VECS ? 4 : TILE_ROWS);
         switch (rows) {
         case 1: multiply_tile(p, a, b, c, last_lanes, 1, vecs); break;
         case 2: multiply_tile(p, a, b, c, last_lanes, 2, vecs); break;
@@ -86,15 +88,16 @@ INLINE void multiply_strip(const Product *p, ptrdiff_t column, int last_lanes, c
 NOINLINE void multiply(const Product *p) {
     for (ptrdiff_t column = 0; column < p->columns;) {
         ptrdiff_t left = p->columns - column;
-        int vecs = next_share((left + LANES - 1) / LANES, TILE_VECS);
+        ptrdiff_t vecs_left = (left + LANES - 1) / LANES;
+        int vecs = vecs_left == WIDEST_TILE ? WIDEST_TILE : next_share(vecs_left, TILE_VECS);
         int last_lanes = left < vecs * LANES ? (int)left - (vecs - 1) * LANES : LANES;
         switch (vecs) {
         case 1: multiply_strip(p, column, last_lanes, 1); break;
-#if TILE_VECS == 4
         case 2: multiply_strip(p, column, last_lanes, 2); break;
+#if WIDEST_TILE == 4
         case 3: multiply_strip(p, column, last_lanes, 3); break;
 #endif
-        default: multiply_strip(p, column, last_lanes, TILE_VECS);
+        default: multiply_strip(p, column, last_lanes, WIDEST_TILE);
         }
         column += vecs * LANES;
     }

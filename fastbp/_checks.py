@@ -22,7 +22,8 @@ def float_array(name: str, values: ArrayLike) -> Floats:
     """A C-contiguous float64 array. It may be the caller's own: do not write to it."""
     if hasattr(values, "mask") and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values")
-    check_length(name, values)
+    if type(values) is not np.ndarray:
+        check_length(name, values)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -47,8 +48,7 @@ def check_length(name: str, values: Any) -> None:
     count = 1
     while isinstance(values, list | tuple | range) and values and count <= limits.MAX_VALUES:
         count, values = count * len(values), None if values[0] is values else values[0]
-    if type(values) is not np.ndarray or count > 1:
-        check_count(name, count * math.prod(getattr(values, "shape", ())))
+    check_count(name, count * math.prod(getattr(values, "shape", ())))
 
 
 def finite(name: str, floats: Floats) -> Floats:

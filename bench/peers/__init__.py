@@ -1,11 +1,13 @@
 """The same work as fastbp's, written for each peer as its best users would write it.
 
-A peer module offers one or both of:
+A peer module offers some of:
 
 - `evaluator(problem, weights)`: a function that returns E and its gradient at `weights`.
   `flat_gradient`, where the module has it, brings that gradient into fastbp's order.
 - `bbp_batch(problem, starts)`: a function that trains one hidden layer by BBP from each row of
   `starts`, and returns the epochs of each trial, or FAILED.
+- `solvers(problem, starts)`: pairs of a method's name and a function that returns how many of those
+  starts it takes to the goal.
 
 Peers are spared all that fastbp is timed for besides: drawing the starts, checking the input,
 converting layouts and keeping the best weights. Output units are linear.

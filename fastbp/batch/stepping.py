@@ -78,7 +78,7 @@ class Setup:
         goal = np.dtype(problem.dtype).type(problem.goal)
         if float(goal) > problem.goal:  # float32 may not round a miss into a success
             goal = np.nextafter(goal, -goal)
-        patience = RESTART_PATIENCE if self.restarts else 2**30
+        patience = RESTART_PATIENCE if self.restarts else np.inf
         return Criteria(float(goal), max_epochs, RESTART_GAIN, patience, self.restarts)
 
 

@@ -37,7 +37,7 @@ class Criteria(NamedTuple):
     goal: float
     max_epochs: float
     gain: float
-    patience: int
+    patience: float
     restarts: bool
 
 

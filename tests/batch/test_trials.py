@@ -89,7 +89,7 @@ def test_a_worker_with_other_arithmetic_is_refused(monkeypatch):
 
     if len(loader.available_isas()) < 2 or loader.isa() == "baseline":
         pytest.skip("needs targets with and without FMA")
-    with pytest.raises(ValueError, match="a worker has version . without FMA"):
+    with pytest.raises(ValueError, match=r"a worker has version . without FMA"):
         fb.run_trials(XOR, executor=Baseline())
 
 

@@ -11,7 +11,7 @@ from fastbp.engine.evaluation.problem cimport Problem
 from fastbp.engine.evaluation.workspace cimport INTERLEAVED, Point, Workspace
 from fastbp.engine.maths.algebra cimport clear_trial, copy_where, read_trial, write_trial
 from fastbp.engine.maths.simd cimport (
-    LANES, REAL_MAX, aligned_vec, at_most, is_finite, lane_of, lanes_of, less, mask, minimum,
+    LANES, REAL_MAX, aligned_vec, apart, at_most, is_finite, lane_of, lanes_of, less, mask, minimum,
     no_lanes, real, splat, vec, where,
 )
 
@@ -106,10 +106,11 @@ cdef inline void report(Batch* batch, const Group* group, int lane,
                    results.weights + slot * group.trials.space.weights)
 
 
-cdef inline void _handle_events(Batch* batch, Group* group, mask eventful) noexcept nogil:
+cdef inline apart _handle_events(Batch* batch, Group* group, mask eventful) noexcept nogil:
     cdef vec statuses = stopping.verdict(&group.tally, &batch.criteria, &group.trials)
     cdef mask ended = eventful & at_most(splat(0), statuses)
     cdef int lane
+    group.trials.fresh = no_lanes()
     for lane in range(group.trials.space.trials):
         if lanes_of(ended) >> lane & 1:
             report(batch, group, lane, <stopping.Status><int>lane_of(statuses, lane))
@@ -138,8 +139,7 @@ cdef inline void evaluate(Batch* batch, Group** groups, int count) noexcept nogi
     for k in range(count):
         group = groups[k]
         group.watched = points[k].error
-        stopping.observe(&group.tally, &batch.criteria, group.trials.fresh, group.trials.error,
-                         group.watched, batch.rule.backtracks)
+        stopping.observe(&group.tally, &batch.criteria, &group.trials, points[k].error)
         if group.best != NULL:
             copy_where(&problem.space, group.tally.improved, group.trials.weights, group.best)
 
@@ -148,8 +148,9 @@ cdef inline void propose(Batch* batch, Group** groups, int count) noexcept nogil
     cdef Trials* together[INTERLEAVED]
     cdef int k
     # A solved trial needs no next step, and one of Levenberg–Marquardt is dear.
-    if batch.rule.scratch_vecs and batch.problem.space.tiled and lanes_of(groups[0].tally.solved):
-        return
+    if batch.rule.scratch_vecs and batch.problem.space.tiled:
+        if lanes_of(stopping.solved(&batch.criteria, &groups[0].trials)):
+            return
     if batch.rule.propose_together != NULL:
         for k in range(count):
             together[k] = &groups[k].trials
@@ -161,11 +162,11 @@ cdef inline void propose(Batch* batch, Group** groups, int count) noexcept nogil
 
 cdef inline void settle(Batch* batch, Group* group) noexcept nogil:
     """End, restart and start trials, as the epoch just run demands."""
-    cdef mask eventful = group.trials.active & stopping.eventful(&group.tally, &batch.criteria,
-                                                                 &group.trials)
-    group.trials.fresh = no_lanes()
+    cdef mask eventful = stopping.eventful(&group.tally, &group.trials)
     if lanes_of(eventful):
         _handle_events(batch, group, eventful)
+    else:
+        group.trials.fresh = no_lanes()
 
 
 cdef inline Py_ssize_t advance(Batch* batch, Py_ssize_t budget, double* history) noexcept nogil:
@@ -176,12 +177,14 @@ cdef inline Py_ssize_t advance(Batch* batch, Py_ssize_t budget, double* history)
     """
     cdef Group* running[INTERLEAVED]
     cdef Py_ssize_t done = 0
-    cdef int k, count
+    cdef int64_t finished = -1
+    cdef int k, count = 0
     while done < budget and batch.finished < batch.count:
-        count = 0
-        for k in range(min(batch.group_count, <int>INTERLEAVED)):
-            running[count] = &batch.groups[k]
-            count += lanes_of(batch.groups[k].trials.active) != 0
+        if finished != batch.finished:
+            finished, count = batch.finished, 0
+            for k in range(min(batch.group_count, <int>INTERLEAVED)):
+                running[count] = &batch.groups[k]
+                count += lanes_of(batch.groups[k].trials.active) != 0
         # Phase by phase, so that one group's work fills the waits of another.
         evaluate(batch, running, count)
         propose(batch, running, count)

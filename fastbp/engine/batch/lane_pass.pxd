@@ -5,7 +5,7 @@
 
 cimport fastbp.engine.batch.lane_step as nbp
 from fastbp.engine.batch.protocol cimport Trials
-from fastbp.engine.evaluation.problem cimport LANE_ROWS, Problem, place_of
+from fastbp.engine.evaluation.problem cimport LANE_ROWS, Problem, block_at, place_of
 from fastbp.engine.evaluation.workspace cimport INTERLEAVED
 from fastbp.engine.maths.simd cimport (
     LANES, absolute, is_finite, less, mask, maximum, mul_add, no_lanes, real, splat, vec, where,
@@ -111,16 +111,15 @@ cdef inline void _move(Net net, const vec* x, Sample* sample) noexcept nogil:
         top[net.units] = top[net.units] + distance
 
 
-cdef inline const vec* _row(const Problem* problem, Py_ssize_t row, vec* spare) noexcept nogil:
-    """A row's columns, LANE_ROWS apart, in every lane."""
+cdef inline const vec* _block(const Problem* problem, Py_ssize_t row, vec* spare) noexcept nogil:
+    """The block that starts at this row, in every lane."""
     cdef const real* place
     cdef Py_ssize_t j
     if not problem.training.spread:
-        return (problem.training.blocks + <size_t>row % LANE_ROWS
-                + <size_t>row // LANE_ROWS * (problem.shape.inputs + 3) * LANE_ROWS)
+        return block_at(problem, &problem.training, row // LANE_ROWS)
     place = <const real*>problem.training.blocks + place_of(problem, &problem.training, row)
-    for j in range(problem.shape.inputs + 2):
-        spare[j * LANE_ROWS] = splat(place[j * LANE_ROWS * LANES])
+    for j in range((problem.shape.inputs + 2) * LANE_ROWS):
+        spare[j] = splat(place[j * LANES])
     return spare
 
 
@@ -129,11 +128,11 @@ cdef inline void _pass(Net net, Trials** groups, Sample* samples, int count) noe
     cdef const Problem* problem = groups[0].problem
     cdef Settings settings = (<const Settings*>groups[0].settings)[0]
     cdef real least_slope = nbp.least_slope(settings.steepest) if settings.guarded else 0
-    cdef const vec* x
+    cdef const vec* x = NULL
     cdef vec power, target
     cdef Py_ssize_t row, i, k
     for row in range(problem.training.rows):
-        x = _row(problem, row, groups[0].scratch + 2 * net.units)
+        x = x + 1 if row % LANE_ROWS else _block(problem, row, groups[0].scratch + 2 * net.units)
         power, target = splat(0), x[(net.inputs + 1) * LANE_ROWS]
         for i in range(net.inputs):
             power = mul_add(x[i * LANE_ROWS], x[i * LANE_ROWS], power)

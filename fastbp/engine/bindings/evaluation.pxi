@@ -7,6 +7,7 @@ from libc.stdint cimport uint64_t
 cimport fastbp.engine.evaluation.objective as evaluation
 cimport fastbp.engine.network.initial as initial
 from fastbp.engine.evaluation.problem cimport LANE_ROWS, Data, Problem, divide_rows, place_of
+from fastbp.engine.evaluation.tiles cimport vecs_for_rows
 from fastbp.engine.evaluation.workspace cimport INTERLEAVED, Point, Workspace
 from fastbp.engine.maths.algebra cimport dot, make_space, read_trial, write_trial
 from fastbp.engine.maths.simd cimport (
@@ -39,7 +40,11 @@ cdef class Objective:
         self.borrowed = (recipe, bytes(plan.paired))
         problem.shape = read_shape(layers, self.arena)
         problem.space = make_space(problem.shape.weights, plan.tiled, plan.lone)
-        problem.block_rows = plan.block_rows if plan.tiled else LANE_ROWS
+        problem.block_rows = LANE_ROWS
+        if plan.tiled:
+            problem.block_rows = plan.block_rows
+            if validation is None:
+                problem.block_rows = min(plan.block_rows, vecs_for_rows(len(training[2])) * LANES)
         problem.span = problem.block_rows // LANES if plan.tiled else LANE_ROWS
         problem.shards = plan.shards
         problem.paired = <const char*>address(self.borrowed[1], problem.shape.depth, 1)

@@ -37,7 +37,8 @@ cdef class Trainer:
         batch.rule = batch_rule(kernel, settings, problem)
         batch.criteria = stopping.Criteria(
             <real><double>criteria.goal, <real><double>criteria.max_epochs,
-            <real><double>criteria.gain, <real><double>criteria.patience, criteria.restarts)
+            <real><double>criteria.gain, <real><double>criteria.patience, criteria.restarts,
+            batch.rule.backtracks)
         batch.seed, batch.first_trial = seed, first_trial
         batch.drawn = <double*>self.arena.take(problem.shape.weights, 8)
         if start is not None:
@@ -141,7 +142,8 @@ cdef class Trainer:
                 for lane in range(trials.space.trials):
                     if lanes_of(group.trials.active) >> lane & 1:
                         slot = group.slots[lane]
-                        active_out[slot] = not lanes_of(group.tally.diverged) >> lane & 1
+                        active_out[slot] = not lanes_of(
+                            stopping.diverged(&group.tally, &batch.criteria, trials)) >> lane & 1
                         fresh_out[slot] = lanes_of(trials.fresh) >> lane & 1
                         error_out[slot] = lane_of(trials.error, lane)
                         read_trial(&trials.space, trials.weights, lane, weights_out + slot * n)

@@ -183,7 +183,8 @@ cdef inline void _shallow_block(const Problem* problem, Layer first, Layer top, 
 
 
 cdef inline void _shallow(const Problem* problem, Activation activation, Py_ssize_t known_inputs,
-                          Strand strand, vec* hidden, Point* points, int count) noexcept nogil:
+                          Strand strand, vec* hidden, Point* points,
+                          int count) noexcept nogil:
     """One hidden layer and one output. `known_inputs` promises biases and least squares."""
     cdef Layer first = problem.shape.layers[0], top = problem.shape.layers[1]
     cdef losses.Loss loss = problem.loss
@@ -241,15 +242,17 @@ cdef inline void evaluate(const Problem* problem, const Data* data, Workspace* w
     """The loss summed over the rows, and its gradient unless that is NULL."""
     cdef Point parts[INTERLEAVED]
     cdef Py_ssize_t first = 0, k, n = 0 if points.gradient == NULL else problem.space.vecs
-    cdef bint split = data.spread or data.strand < data.count
-    for k in range(count if split else 0):
+    if not data.spread:
+        _evaluate_strand(problem, strand_at(problem, data, 0), work, points, count)
+        first = data.strand
+    for k in range(count if first < data.count else 0):
         parts[k].weights, parts[k].gradient = points[k].weights, work.spare + k * n if n else NULL
-        points[k].error = splat(0)
-        clear(points[k].gradient, n)
+        if data.spread:
+            points[k].error = splat(0)
+            clear(points[k].gradient, n)
     while first < data.count:
-        _evaluate_strand(problem, strand_at(problem, data, first), work,
-                         &parts[0] if split else points, count)
-        for k in range(count if split else 0):
+        _evaluate_strand(problem, strand_at(problem, data, first), work, parts, count)
+        for k in range(count):
             add_strand(data, &parts[k].error, 1, &points[k].error)
             add_strand(data, parts[k].gradient, n, points[k].gradient)
         first += data.strand

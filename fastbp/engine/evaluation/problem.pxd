@@ -46,7 +46,7 @@ cdef inline Py_ssize_t divide_rows(const Problem* problem, Data* data) noexcept 
     if problem.space.tiled:
         return data.rows
     if data.count > ONE_STRAND:
-        data.strand = (data.count + LINE_REALS - 1) // LINE_REALS
+        data.strand = max((data.count + LINE_REALS - 1) // LINE_REALS, 2)
         data.spread = problem.space.trials < LANES
     if data.spread:
         data.count = round_up(data.count, data.strand * LANES) // LANES

@@ -11,8 +11,8 @@ from fastbp.engine.evaluation.problem cimport Data, Problem, block_at
 from fastbp.engine.evaluation.workspace cimport Workspace, inputs_of, outputs_of
 from fastbp.engine.maths.algebra cimport fold
 from fastbp.engine.maths.simd cimport (
-    FROM_BIAS, FROM_C, FROM_ZERO, LANES, LINE_REALS, LINE_VECS, Product, multiply, multiply_pairs,
-    prefetch, real, round_up, splat, transpose, vec,
+    FROM_BIAS, FROM_C, FROM_ZERO, LANES, LINE_VECS, Product, multiply, multiply_pairs, prefetch,
+    real, round_up, splat, transpose, vec,
 )
 from fastbp.engine.network.activation cimport (
     Activation, activate, activate_columns, pull_back, scale_by_slopes,
@@ -27,8 +27,13 @@ cdef enum:
 cdef struct Block:
     const vec* data
     Py_ssize_t rows
-    Py_ssize_t vecs  # that hold the rows, in whole lines
+    Py_ssize_t vecs  # that hold the rows
     Py_ssize_t lines_ahead  # of the next block, to fetch meanwhile
+
+
+cdef inline Py_ssize_t vecs_for_rows(Py_ssize_t rows) noexcept nogil:
+    """Sums over the rows need a line of them. Beyond that, padding would only add zeros."""
+    return max(round_up(rows, LANES) // LANES, <Py_ssize_t>LINE_VECS)
 
 
 cdef inline Block open_block(const Problem* problem, const Data* data,
@@ -38,7 +43,7 @@ cdef inline Block open_block(const Problem* problem, const Data* data,
     cdef Py_ssize_t lines = (block_at(problem, data, index + 1) - start) // LINE_VECS
     cdef bint fetch = (lines <= MOST_LINES_AHEAD and (index + 1) * problem.block_rows < data.rows
                        and lines * data.rows > CACHED_LINES * problem.block_rows)
-    return Block(start, rows, round_up(rows, LINE_REALS) // LANES, lines if fetch else 0)
+    return Block(start, rows, vecs_for_rows(rows), lines if fetch else 0)
 
 
 cdef inline void _activate_and_fetch(Layer layer, const vec* nets, vec* outputs,

@@ -7,6 +7,7 @@ cdef extern from "simd.h" nogil:
     ctypedef vec aligned_vec
     ctypedef long mask
     ctypedef void flattened "FLATTENED"
+    ctypedef void apart "APART"
 
     enum:
         LANES

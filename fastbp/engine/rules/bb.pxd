@@ -7,7 +7,7 @@
 
 from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
 from fastbp.engine.evaluation.problem cimport Problem
-from fastbp.engine.maths.algebra cimport Secant, descend, secant, swap
+from fastbp.engine.maths.algebra cimport Secant, Space, descend, secant, swap
 from fastbp.engine.maths.simd cimport (
     absolute, at_most, equal, is_finite, less, real, splat, vec, where,
 )
@@ -18,10 +18,10 @@ cdef struct Settings:
     real tolerance  # zero for no restarts
 
 
-cdef inline void propose(Trials* trials) noexcept nogil:
+cdef inline void _choose_rate(Trials* trials, Secant unit) noexcept nogil:
+    """`unit` holds the products for the step s / λ′."""
     cdef const Settings* settings = <const Settings*>trials.settings
     cdef vec mu = splat(settings.max_growth), last = trials.rate
-    cdef Secant unit = secant(&trials.space, trials.vectors[0], trials.gradient)  # of s / λ′
     cdef vec eta_over_last = unit.ss / unit.sy
     cdef vec eta = eta_over_last * last
     cdef vec rate = where(at_most(absolute(eta_over_last), mu), eta, mu * last)
@@ -34,10 +34,24 @@ cdef inline void propose(Trials* trials) noexcept nogil:
     else:
         trials.settled = ~trials.fresh & (equal(unit.ss, splat(0)) | equal(rate, splat(0)))
     trials.rate = where(trials.fresh, splat(settings.first_rate), rate)
-    descend(&trials.space, trials.weights, trials.rate, trials.gradient, trials.weights)
-    swap(&trials.vectors[0], &trials.gradient)
+
+
+cdef inline void propose(Trials** groups, int count) noexcept nogil:
+    """All the rates come first, so that no step waits for its division."""
+    cdef Space space = groups[0].space
+    cdef Trials* trials
+    cdef int k
+    for k in range(count):
+        trials = groups[k]
+        _choose_rate(trials, secant(&space, trials.vectors[0], trials.gradient))
+    for k in range(count):
+        trials = groups[k]
+        descend(&space, trials.weights, trials.rate, trials.gradient, trials.weights)
+        swap(&trials.vectors[0], &trials.gradient)
 
 
 cdef inline Rule describe(Settings settings, const Problem* problem) noexcept nogil:
-    return make_rule(propose, &settings, sizeof(settings), state_bytes=0,
-                     vectors=1, backtracks=False)
+    cdef Rule rule = make_rule(NULL, &settings, sizeof(settings), state_bytes=0, vectors=1,
+                               backtracks=False)
+    rule.propose_together = propose
+    return rule

@@ -31,16 +31,17 @@ cdef struct Turn:
     mask turning
 
 
-cdef inline void _forget(Turn* turn, int memory, mask chosen) noexcept nogil:
+cdef inline void _forget(Space space, Turn* turn, int memory, mask chosen) noexcept nogil:
     cdef Py_ssize_t k, j
     turn.state.scale = where(chosen, splat(0), turn.state.scale)
     for k in range(2 * memory):
         turn.state.inverse_sy[k // 2] = where(chosen, splat(0), turn.state.inverse_sy[k // 2])
-        for j in range(turn.trials.space.vecs):
+        for j in range(space.vecs):
             turn.pairs[k][j] = where(chosen, splat(0), turn.pairs[k][j])
 
 
-cdef inline void _remember(Turn* turn, int memory, mask moved, mask failed) noexcept nogil:
+cdef inline void _remember(Space space, Turn* turn, int memory, mask moved,
+                           mask failed) noexcept nogil:
     """Make the accepted step the base, and the latest pair where it shows positive curvature."""
     cdef Trials* trials = turn.trials
     cdef State* state = turn.state
@@ -52,13 +53,13 @@ cdef inline void _remember(Turn* turn, int memory, mask moved, mask failed) noex
     cdef vec w, g, sy, scale, inverse
     cdef mask useful, staying
     cdef Py_ssize_t j
-    for j in range(trials.space.vecs):
+    for j in range(space.vecs):
         w, g = where(moved, trials.weights[j], base[j]), where(moved, turn.q[j], base_gradient[j])
         s[j], y[j] = w - base[j], g - base_gradient[j]
         base[j] = w
         turn.q[j] = base_gradient[j] = g
-    sy = dot(&trials.space, s, y)
-    scale, inverse = sy / dot(&trials.space, y, y), splat(1) / sy
+    sy = dot(&space, s, y)
+    scale, inverse = sy / dot(&space, y, y), splat(1) / sy
     useful = ~trials.fresh & less(splat(0), scale) & is_finite(scale) & is_finite(inverse)
     for j in range(2 * memory + 1, 1, -1):
         pairs[j] = pairs[j - 2]
@@ -68,13 +69,13 @@ cdef inline void _remember(Turn* turn, int memory, mask moved, mask failed) noex
     staying = ~useful & trials.active
     for j in range(2 * memory if lanes_of(staying & less(splat(0), state.scale))
                    else 2 if lanes_of(staying) else 0):
-        copy_where(&trials.space, staying, pairs[j + 2], pairs[j])
+        copy_where(&space, staying, pairs[j + 2], pairs[j])
     for j in range(memory - 1, 0, -1):
         state.inverse_sy[j] = where(useful, state.inverse_sy[j - 1], state.inverse_sy[j])
     state.inverse_sy[0] = where(useful, inverse, state.inverse_sy[0])
     state.scale = where(useful, scale, state.scale)
     if lanes_of(failed & trials.active):
-        _forget(turn, memory, failed)
+        _forget(space, turn, memory, failed)
 
 
 cdef inline void _precondition(Space space, Turn* turns, int count, int memory) noexcept nogil:
@@ -115,23 +116,22 @@ cdef inline void _precondition(Space space, Turn* turns, int count, int memory) 
         wolfe.begin(&turns[t].state.line, turns[t].turning, turns[t].state.line.error, product[t])
 
 
-cdef inline mask _judge(Turn* turn, int memory) noexcept nogil:
+cdef inline mask _judge(Space space, Turn* turn, int memory) noexcept nogil:
     """Take in the last probe. A failed line search tries steepest descent, once."""
     cdef Trials* trials = turn.trials
     cdef wolfe.Line* line = &turn.state.line
-    cdef vec descent = dot(&trials.space, trials.vectors[<int>DIRECTION], trials.gradient)
+    cdef vec descent = dot(&space, trials.vectors[<int>DIRECTION], trials.gradient)
     cdef mask moved = trials.fresh | wolfe.accepts(line, trials.rate, trials.error, descent)
     cdef mask failed = ~moved & wolfe.exhausted(line), turning = (moved | failed) & trials.active
     trials.settled = failed & equal(turn.state.scale, splat(0))
     line.error = where(moved, trials.error, line.error)
     if lanes_of(turning):
-        _remember(turn, memory, moved, failed)
+        _remember(space, turn, memory, moved, failed)
     return turning
 
 
-cdef inline void propose(Trials** groups, int count) noexcept nogil:
+cdef inline void _propose(Space space, Trials** groups, int count) noexcept nogil:
     cdef int k, turns = 0, memory = <int>(<const Settings*>groups[0].settings).memory
-    cdef Space space = groups[0].space
     cdef Turn turning[INTERLEAVED]
     cdef Turn* turn
     cdef Trials* trials
@@ -139,13 +139,10 @@ cdef inline void propose(Trials** groups, int count) noexcept nogil:
         turn, trials = &turning[turns], groups[k]
         turn.trials, turn.state = trials, <State*>trials.state
         turn.pairs, turn.q = trials.vectors + <int>PAIRS, trials.gradient
-        turn.turning = _judge(turn, memory)
+        turn.turning = _judge(space, turn, memory)
         trials.rate = where(turn.turning, splat(1), wolfe.next_step(&turn.state.line))
         turns += lanes_of(turn.turning) != 0
-    if space.tiled:  # as a constant, which leaves no branch in the loops
-        _precondition(Space(space.weights, space.vecs, 1, True), turning, turns, memory)
-    else:
-        _precondition(Space(space.weights, space.vecs, 1, False), turning, turns, memory)
+    _precondition(space, turning, turns, memory)
     for k in range(turns):
         turn, trials = &turning[k], turning[k].trials
         copy_where(&space, turn.turning, turn.q, trials.vectors[<int>DIRECTION])
@@ -154,6 +151,14 @@ cdef inline void propose(Trials** groups, int count) noexcept nogil:
         trials = groups[k]
         descend(&space, trials.vectors[<int>BASE], trials.rate, trials.vectors[<int>DIRECTION],
                 trials.weights)
+
+
+cdef inline void propose(Trials** groups, int count) noexcept nogil:
+    cdef Space space = groups[0].space
+    if space.tiled:  # as a constant, which leaves no branch in the loops
+        _propose(Space(space.weights, space.vecs, 1, True), groups, count)
+    else:
+        _propose(Space(space.weights, space.vecs, space.trials, False), groups, count)
 
 
 cdef inline Rule describe(Settings settings, const Problem* problem) noexcept nogil:

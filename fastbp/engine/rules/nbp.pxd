@@ -10,7 +10,7 @@ cimport fastbp.engine.online.dispatch as dispatch
 cimport fastbp.engine.online.rules.nbp as online
 cimport fastbp.engine.online.sample as sample
 from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
-from fastbp.engine.evaluation.problem cimport Problem, place_of
+from fastbp.engine.evaluation.problem cimport Problem, block_at
 from fastbp.engine.maths.simd cimport LANES, lanes_of, no_lanes, real, splat
 from fastbp.engine.online.layers cimport exchange_weights
 from fastbp.engine.online.learner cimport Learner, reals_needed, set_up
@@ -23,7 +23,8 @@ cdef inline void _propose_on_tiles(Trials* trials) noexcept nogil:
     cdef real* values = <real*>trials.scratch + reals  # a row's inputs, a 1 and its targets
     cdef real* d = values + inputs + 1
     cdef real* y = d + outputs
-    cdef const real* source
+    cdef const real* source = NULL
+    cdef Py_ssize_t left = 0  # rows in its block
     cdef real step
     cdef double steps = 0
     cdef bint sound = True
@@ -35,9 +36,12 @@ cdef inline void _propose_on_tiles(Trials* trials) noexcept nogil:
     set_up(&learner, &problem.shape, &rule, False, <real*>trials.scratch)
     exchange_weights(&learner.stack, learner.biased, <real*>trials.weights, True)
     for row in range(problem.training.rows):
-        source = <const real*>problem.training.blocks + place_of(problem, &problem.training, row)
+        if left == 0:
+            source = <const real*>block_at(problem, &problem.training, row // problem.block_rows)
+            left = problem.block_rows
         for j in range(inputs + 1 + outputs):
             values[j] = source[j * problem.block_rows]
+        source, left = source + 1, left - 1
         sound &= sample.learn(&learner, values, d, y, y + outputs, &step)
         steps += step
     exchange_weights(&learner.stack, learner.biased, <real*>trials.weights, False)
