@@ -6,6 +6,7 @@ from ._version import __version__ as __version__
 from .batch.problem import Problem as Problem
 from .batch.results import History as History
 from .batch.results import Progress as Progress
+from .batch.stack import Stack as Stack
 from .batch.training import Run as Run
 from .batch.training import train as train
 from .batch.trials import Trials as Trials
@@ -15,9 +16,11 @@ from .comparison.comparison import compare as compare
 from .engine.records import Status as Status
 from .files.table_reader import read_table as read_table
 from .fitting.fit import fit as fit
+from .fitting.many import fit_many as fit_many
 from .model.initial import Initialiser as Initialiser
 from .model.model import Model as Model
 from .model.model import load as load
+from .model.models import Models as Models
 from .model.network import Network as Network
 from .online.adaptive_filter import AdaptiveFilter as AdaptiveFilter
 from .online.curves import run_learners as run_learners

@@ -28,7 +28,7 @@ _MOVED_CLASSES = {
     "Rows": "model.rows.Rows",
     "Run": "batch.training.Run",
     "Scaling": "model.scaling.Scaling",
-    "Settings": "fitting.fit.FitOptions",
+    "Settings": "fitting.options.FitOptions",
     "Setup": "batch.stepping.Setup",
     "Status": "engine.records.Status",
     "Table": "reports.table.Table",

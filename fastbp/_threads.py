@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fastbp import _checks, limits
 
@@ -17,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 POLL_SECONDS = 0.1
+_ASSUMED_EXECUTOR_WORKERS = 32
 
 _worker = threading.local()
 
@@ -67,6 +69,40 @@ def thread_pool(threads: int) -> Iterator[Executor]:
         raise
     finally:
         pool.shutdown(wait=not abandoned.is_set(), cancel_futures=True)
+
+
+@contextlib.contextmanager
+def pool_or(executor: Any, threads: int | None) -> Iterator[tuple[Executor, int]]:
+    """The user's executor or else a pool of threads, and how many workers to keep busy."""
+    if executor is None:
+        with thread_pool(workers := thread_count(threads)) as pool:
+            yield pool, workers
+        return
+    if not hasattr(executor, "map"):
+        raise TypeError(f"executor must be a concurrent.futures executor, not {executor!r}")
+    if hasattr(executor, "get_executor"):  # a Dask client, whose own futures are of another kind
+        executor = executor.get_executor()
+    yield executor, _ASSUMED_EXECUTOR_WORKERS if threads is None else thread_count(threads)
+
+
+def as_they_end(
+    executor: Executor, calls: Iterator[tuple[Any, ...]], most: int
+) -> Generator[Any, None, None]:
+    """The results of `calls`, each a function and its arguments, with `most` of them in flight."""
+    from concurrent.futures import FIRST_COMPLETED, wait
+
+    flying: set[Future[Any]] = set()
+    try:
+        while True:
+            flying.update(executor.submit(*call) for call in islice(calls, most - len(flying)))
+            if not flying:
+                return
+            done, flying = wait(flying, POLL_SECONDS, FIRST_COMPLETED)
+            for future in done:
+                yield future.result()
+    finally:
+        for future in flying:
+            future.cancel()
 
 
 def result_of(future: Future[Result]) -> Result:

@@ -22,7 +22,8 @@ except ImportError as error:
 from fastbp import _checks, limits
 from fastbp._checks import Floats
 from fastbp._threads import usable_cores
-from fastbp.fitting.fit import Fit, FitOptions, fit_examples
+from fastbp.fitting.fit import Fit, fit_examples
+from fastbp.fitting.options import FitOptions
 from fastbp.model.columns import Columns
 from fastbp.model.examples import ClassWeight, Examples, Hidden
 from fastbp.model.frames import as_pandas, as_table, is_frame, is_series

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastbp import _checks, limits
+from fastbp import _checks
 from fastbp._checks import Floats
 from fastbp.engine import loader
-from fastbp.engine.layout import choose_layout, make_plan, multiplications
+from fastbp.engine.layout import make_plan, most_lane_rows, multiplications
 from fastbp.engine.records import Plan
 from fastbp.model.initial import Initialiser
 from fastbp.model.network import Network
@@ -34,20 +34,22 @@ class CompiledProblem:
     forced_layout: str | None
 
     def __post_init__(self) -> None:
-        rows = len(self.training.X) + (len(self.validation.X) if self.validation else 0)
-        self.layout = self.forced_layout or choose_layout(self.network.layers, rows, self.dtype)
+        self._rows = len(self.training.X), len(self.validation.X) if self.validation else 0
+        rows = sum(self._rows)
+        tiny = rows <= most_lane_rows(self.network.layers, self.dtype)
+        self.layout = self.forced_layout or ("lanes" if tiny else "tiles")
         self.multiplications = multiplications(self.network.layers, rows)
         self._objectives: dict[tuple[Any, str, bool], Objective] = {}
         self._idle_evaluators: dict[Objective, list[Evaluator]] = {}
 
     def plan(self, layout: str, lone: bool = False) -> Plan:
-        return make_plan(self.network.layers, len(self.training.X), self.dtype, layout, lone)
+        return make_plan(self.network.layers, *self._rows, self.dtype, layout, lone)
 
     def objective(self, layout: str | None = None, lone: bool = False) -> Objective:
         layout = layout or self.layout
         engine, *_ = key = loader.engine(self.dtype), layout, lone and layout == "lanes"
         if key not in self._objectives:
-            resolution = 1 / limits.MAX_MAGNITUDE[self.dtype]
+            X = self.training.X
             objective = engine.Objective(
                 self.network.layers,
                 self.plan(layout, lone),
@@ -55,7 +57,7 @@ class CompiledProblem:
                 self.validation and tuple(self.validation),
                 self.loss,
                 self.penalty,
-                self.init.recipe(self.network, self.training.X, resolution),
+                self.init.recipes(self.network, X.min(axis=0), X.max(axis=0), self.dtype),
             )
             self._objectives.setdefault(key, objective)  # another thread may have been quicker
         return self._objectives[key]

@@ -32,7 +32,7 @@ class Ledger:
     def _open(self, setup: Setup, folder: FilePath) -> None:
         # Without n: a trial does not depend on it, so a batch can be extended.
         identity = {
-            "problem": setup.problem.fingerprint(),
+            "problem": setup.subject.fingerprint(),
             "rule": setup.rule.identity(),
             "seed": setup.seed,
             "restarts": setup.restarts,
@@ -79,7 +79,7 @@ class Ledger:
             odd = {int(done[each[done].argmax()]) for each in figures}
             samples += [range(trial, trial + 1) for trial in sorted(odd) if trial not in samples[0]]
         for trials in samples:
-            again = run_part(setup, trials, 0, numerics()).outcomes
+            again = run_part(setup.for_trials(trials), trials, 0, numerics()).outcomes
             repeated: tuple[NDArray[Any], ...] = (
                 again.codes,
                 again.epochs,

@@ -14,6 +14,7 @@ from fastbp._checks import Floats
 from fastbp.batch.compiled import CompiledProblem
 from fastbp.batch.losses import LOSSES, check_loss
 from fastbp.batch.scaled import table_arguments
+from fastbp.batch.stack import Stack
 from fastbp.engine.layout import LAYOUTS
 from fastbp.files.characters import printable, visible
 from fastbp.model.examples import ClassWeight, Hidden
@@ -177,6 +178,41 @@ class Problem:
         options = dict(locals())
         del options["cls"], options["labels"]
         return cls(**table_arguments(Targets.labelled(labels), y=labels, **options))
+
+    @classmethod
+    def stacked(
+        cls,
+        network: Network,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        penalty: ArrayLike = 0.0,
+        validation: Any = None,
+        goal: float | None = None,
+        max_epochs: int = 1000,
+        loss: str | None = None,
+        tolerance: float = 1e-6,
+        patience: int = 50,
+        init: str | Initialiser = "nguyen-widrow",
+        dtype: str = "float64",
+        name: str = "",
+        rate: float | None = None,
+        layout: str | None = None,
+    ) -> Stack:
+        """Many problems at once, each on its own data. Trial i trains on `stack[i % len(stack)]`.
+
+        y: (sets, rows, outputs), or a list of arrays of unequal length.
+        X: the same, or one (rows, inputs) for all.
+        sample_weight: (sets, rows), or a list. penalty: a number, or one for each set.
+        validation: (X, y) or (X, y, sample_weight), in the same forms.
+        The other options are those of `Problem`.
+        """
+        options = dict(locals())
+        for own in ("cls", "network", "X", "y", "sample_weight", "penalty", "validation"):
+            del options[own]
+        build = partial(cls, network, **options)
+        return Stack.checked(build, network, dtype, (X, y, sample_weight), validation, penalty)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some of the constructor's arguments changed."""

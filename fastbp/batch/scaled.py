@@ -24,7 +24,7 @@ def scaled_arguments(
         "X": X,
         "y": y,
         "sample_weight": None if (weight == 1).all() else weight,
-        "loss": "squared" if examples.targets.classes is None else "cross-entropy",
+        "loss": examples.targets.loss,
         "preparation": preparation,
     }
 

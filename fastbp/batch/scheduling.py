@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
-from collections.abc import Generator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fastbp._threads import POLL_SECONDS
+from fastbp._threads import as_they_end
 from fastbp._version import NUMERICS
+from fastbp.batch.stacked_trials import run_stacked
 from fastbp.batch.stepping import Setup, Stepper
 from fastbp.engine import loader
 from fastbp.engine.records import Outcomes
 from fastbp.rules.custom import CustomRule
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
+    from concurrent.futures import Executor
 
 _MOST_TRIALS_IN_A_PART = 2**18
 _MOST_WEIGHTS_IN_A_PART = 2**19  # where all its trials' weights are held at once
+_MOST_VALUES_IN_A_PART = 2**21  # of its own sets
 _TRIALS_PER_LANE = 32  # at least, since lanes fall idle as a part ends
 
 
@@ -33,6 +36,14 @@ def numerics() -> str:
     return f"version {NUMERICS} {loader.arithmetic()}"
 
 
+def require_numerics(expected: str) -> None:
+    if numerics() != expected:
+        raise ValueError(
+            f"this batch uses numerics {expected} but a worker has {numerics()}, whose "
+            "trials differ. Install one release, and set FASTBP_TARGET alike, on every machine"
+        )
+
+
 def run_part(
     setup: Setup, trials: range, kept_weights: int, expected_numerics: str, call: str = ""
 ) -> Part:
@@ -40,16 +51,13 @@ def run_part(
 
     `call` differs between calls, since Dask answers equal arguments with its earlier result.
     """
-    if numerics() != expected_numerics:
-        raise ValueError(
-            f"this batch uses numerics {expected_numerics} but a worker has {numerics()}, whose "
-            "trials differ. Install one release, and set FASTBP_TARGET alike, on every machine"
-        )
+    require_numerics(expected_numerics)
     began = time.thread_time()
-    outcomes = Outcomes.blank(len(trials), kept_weights)
-    stepper = Stepper(setup, trials.start, outcomes, setup.problem.max_epochs)
-    while not stepper.finished:
-        stepper.advance(stepper.budget)
+    if setup.stack is not None:
+        outcomes = run_stacked(setup, setup.stack, trials, kept_weights)
+    else:
+        outcomes = Outcomes.blank(len(trials), kept_weights)
+        Stepper(setup, trials.start, outcomes, setup.problem.max_epochs).finish()
     return Part(trials.start, outcomes, time.thread_time() - began)
 
 
@@ -74,6 +82,10 @@ class Schedule:
         self._most = _MOST_TRIALS_IN_A_PART
         if kept_weights or isinstance(setup.rule, CustomRule):
             self._most = 1 + _MOST_WEIGHTS_IN_A_PART // setup.problem.network.n_weights
+        if setup.stack is not None:
+            network = setup.problem.network
+            values = setup.stack.rows.mean() * (network.n_inputs + network.n_outputs)
+            self._most = min(self._most, 1 + int(_MOST_VALUES_IN_A_PART / values))
         if isinstance(setup.rule, CustomRule):  # NumPy is fast on many trials at once
             self._fewest = min(self._most, 2048)
         self._fewest = min(self._fewest, max(-(-self._left // workers), lanes))
@@ -88,30 +100,24 @@ class Schedule:
         self._left -= len(trials[:size])
         return trials[:size]
 
+    def _calls(self) -> Iterator[tuple[Any, ...]]:
+        call = os.urandom(16).hex()
+        while self._pending:
+            trials = self._next_part()
+            yield (
+                run_part,
+                self._setup.for_trials(trials),
+                trials,
+                self._kept_weights,
+                numerics(),
+                call,
+            )
+
     def run(self, executor: Executor) -> Generator[Part, None, None]:
         """Yield the parts as they end."""
-        from concurrent.futures import FIRST_COMPLETED, wait
-
-        flying: set[Future[Part]] = set()
-        call = os.urandom(16).hex()
-        try:
-            while self._pending or flying:
-                while self._pending and len(flying) < 2 * self._workers:
-                    arguments = (
-                        self._setup,
-                        self._next_part(),
-                        self._kept_weights,
-                        numerics(),
-                        call,
-                    )
-                    flying.add(executor.submit(run_part, *arguments))
-                done, flying = wait(flying, POLL_SECONDS, FIRST_COMPLETED)
-                for future in done:
-                    part = future.result()
-                    measured = max(part.seconds, 1e-4) / len(part.outcomes.codes)
-                    # One lucky trial may not make the next part huge.
-                    self._trial_seconds = max(measured, self._trial_seconds / 4)
-                    yield part
-        finally:
-            for future in flying:
-                future.cancel()
+        with contextlib.closing(as_they_end(executor, self._calls(), 2 * self._workers)) as parts:
+            for part in parts:
+                measured = max(part.seconds, 1e-4) / len(part.outcomes.codes)
+                # One lucky trial may not make the next part huge.
+                self._trial_seconds = max(measured, self._trial_seconds / 4)
+                yield part

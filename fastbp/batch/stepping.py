@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,8 +14,9 @@ from fastbp._checks import Floats
 from fastbp._threads import stop_if_abandoned
 from fastbp.batch.custom_stepper import CustomStepper
 from fastbp.batch.problem import Problem
+from fastbp.batch.stack import Stack
 from fastbp.engine import loader
-from fastbp.engine.records import Criteria, Outcomes
+from fastbp.engine.records import Criteria, Feed, Outcomes
 from fastbp.rules import Rule, resolve_rule
 from fastbp.rules.custom import CustomRule
 
@@ -38,21 +39,41 @@ class Setup:
     rule: Rule
     seed: int
     restarts: bool
+    stack: Stack | None = None  # whose largest set `problem` then is
 
     @classmethod
-    def checked(cls, problem: Problem, rule: Rule | str, seed: int, restarts: bool | None) -> Setup:
+    def checked(
+        cls, problem: Problem | Stack, rule: Rule | str, seed: int, restarts: bool | None
+    ) -> Setup:
+        rule, stack = resolve_rule(rule), None
+        if isinstance(problem, Stack):
+            stack, (problem, *others) = problem, problem.extremes()
+            for other in others:
+                rule.kernel_settings(other)
         _checks.instance("problem", problem, Problem)
-        rule = resolve_rule(rule)
         rule.kernel_settings(problem)
         if restarts is None:
             restarts = rule.restarts_by_default and problem.goal is not None
         elif _checks.flag("restarts", restarts) and problem.goal is None:
             raise ValueError("restarts need a problem with a goal")
-        return cls(problem, rule, _checks.seed_value(seed), bool(restarts))
+        return cls(problem, rule, _checks.seed_value(seed), bool(restarts), stack)
+
+    def for_trials(self, trials: range) -> Setup:
+        """With no data but theirs, to be sent to a worker."""
+        if self.stack is None:
+            return self
+        return replace(self, problem=self.stack.one_row, stack=self.stack.for_trials(trials))
+
+    @property
+    def subject(self) -> Problem | Stack:
+        """What the user gave."""
+        return self.problem if self.stack is None else self.stack
 
     @cached_property
     def layout(self) -> str:
-        return self.problem.compiled.layout if self.rule.suits_lanes(self.problem) else "tiles"
+        compiled = self.problem.compiled
+        few = len(compiled.training.X) <= self.rule.most_lane_rows(compiled.network)
+        return compiled.layout if few else "tiles"
 
     @property
     def vectors(self) -> int:
@@ -92,6 +113,7 @@ class Stepper:
         outcomes: Outcomes,
         max_epochs: float,
         start: Floats | None = None,
+        own: Feed | None = None,
     ) -> None:
         problem, rule = setup.problem, setup.rule
         self.outcomes = outcomes
@@ -100,7 +122,7 @@ class Stepper:
         trials, lanes = len(outcomes.codes), self.objective.trials_per_vector
         vectors = -(-trials // lanes)
         if not isinstance(rule, CustomRule):
-            vectors = min(vectors, setup.vectors)
+            vectors = min(vectors, 1 if own else setup.vectors)
         self.trainer: Trainer = self.engine.Trainer(
             self.objective,
             rule.kernel,
@@ -111,6 +133,7 @@ class Stepper:
             start,
             vectors,
             outcomes,
+            own,
         )
         self._advance = self.trainer.advance
         # How many epochs fit in a slice. It starts low, since a guess may be far out.
@@ -124,6 +147,10 @@ class Stepper:
     @property
     def finished(self) -> bool:
         return self.trainer.finished == len(self.outcomes.codes)
+
+    def finish(self) -> None:
+        while not self.finished:
+            self.advance(self.budget)
 
     def advance(self, epochs: int, history: Floats | None = None) -> int:
         """Run up to `epochs`, which should be within `budget`, and say how many were run."""

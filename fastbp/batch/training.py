@@ -18,6 +18,7 @@ from fastbp._threads import check_threads, thread_count, thread_pool
 from fastbp.batch.problem import Problem
 from fastbp.batch.results import History, Progress
 from fastbp.batch.shards import ShardedEpochs
+from fastbp.batch.stack import Stack
 from fastbp.batch.stepping import SLICE_SECONDS, Setup, Stepper
 from fastbp.engine.records import STATUSES, Outcomes, Status
 from fastbp.model.model import Model
@@ -30,7 +31,7 @@ _MOST_EPOCHS_IN_A_SLICE = 4096
 
 
 def train(
-    problem: Problem,
+    problem: Problem | Stack,
     rule: Rule | str = "abb",
     *,
     seed: int = 0,
@@ -48,8 +49,14 @@ def train(
     threads: for a large problem; by default all the usable cores. It changes no result.
     callback: is called with a `Progress` after each epoch, and stops training by returning true.
     """
-    setup = Setup.checked(problem, rule, seed, restarts)
     trial = _checks.whole_number("trial", trial, 0, limits.MAX_TRIALS - 1)
+    setup = Setup.checked(
+        problem[trial % len(problem)] if isinstance(problem, Stack) else problem,
+        rule,
+        seed,
+        restarts,
+    )
+    problem = setup.problem
     start = None
     if weights is not None:
         start = _checks.frozen(problem.network.check_weights(weights))

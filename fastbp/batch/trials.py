@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from fastbp import _checks, limits
 from fastbp._checks import Floats
-from fastbp._threads import thread_count, thread_pool
+from fastbp._threads import pool_or
 from fastbp._version import __version__
 from fastbp.batch.ledger import Ledger
 from fastbp.batch.problem import Problem
 from fastbp.batch.scheduling import Part, Schedule
+from fastbp.batch.stack import Stack
 from fastbp.batch.stepping import Setup
 from fastbp.batch.training import Run, train
 from fastbp.engine import loader
@@ -32,11 +33,10 @@ if TYPE_CHECKING:
 
 _THREAD_PART_SECONDS = 0.4
 _EXECUTOR_PART_SECONDS = 3.0
-_ASSUMED_EXECUTOR_WORKERS = 32
 
 
 def run_trials(
-    problem: Problem,
+    problem: Problem | Stack,
     rule: Rule | str = "abb",
     n: int = 100,
     *,
@@ -61,21 +61,15 @@ def run_trials(
     n = _checks.whole_number("n", n, 1, limits.MAX_TRIALS)
     kept = problem.network.n_weights if _checks.flag("keep_weights", keep_weights) else 0
     _checks.whole_number("the number of weights kept", n * kept, 0, limits.MAX_VALUES)
-    workers = _ASSUMED_EXECUTOR_WORKERS if executor and threads is None else thread_count(threads)
     part_seconds = _EXECUTOR_PART_SECONDS if executor else _THREAD_PART_SECONDS
-    if executor is not None and not hasattr(executor, "map"):
-        raise TypeError(f"executor must be a concurrent.futures executor, not {executor!r}")
-    if hasattr(executor, "get_executor"):  # a Dask client, whose own futures are of another kind
-        executor = executor.get_executor()  # type: ignore[union-attr]
 
-    ledger = Ledger(setup, n, kept, checkpoint)
-    pending = ledger.pending()
-    with contextlib.ExitStack() as stack:
-        executor = executor or stack.enter_context(thread_pool(workers))
-        parts = Schedule(setup, pending, kept, workers, part_seconds).run(executor)
-        stack.enter_context(contextlib.closing(parts))
-        for part in _with_bar(parts, setup, n, pending) if progress else parts:
-            ledger.add(part)
+    with pool_or(executor, threads) as (pool, workers):
+        ledger = Ledger(setup, n, kept, checkpoint)
+        pending = ledger.pending()
+        schedule = Schedule(setup, pending, kept, workers, part_seconds)
+        with contextlib.closing(schedule.run(pool)) as parts:
+            for part in _with_bar(parts, setup, n, pending) if progress else parts:
+                ledger.add(part)
     return Trials(setup, ledger.outcomes, ledger.seconds, loader.isa(), ledger.version)
 
 
@@ -101,8 +95,8 @@ class Trials:
     version: str
 
     @property
-    def problem(self) -> Problem:
-        return self._setup.problem
+    def problem(self) -> Problem | Stack:
+        return self._setup.subject
 
     @property
     def rule(self) -> Rule:

@@ -92,21 +92,29 @@ def _refuse_empty(table: TableFile, rows: list[int]) -> None:
         raise ValueError(f"{table.path}: the cells of row {rows[0]} are empty: fill or delete it")
 
 
-def read_training(path: str, args: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Read inputs and targets under the options of `add_training_arguments`."""
+def read_training(
+    path: str, args: argparse.Namespace, by: str | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Read inputs and targets under the options of `add_training_arguments`.
+
+    The column `by` stays among the inputs, as text: 007 is not 7.
+    """
     table = open_table(path, args, args.target)
     named = require_columns(table, [*args.target, *args.ignore])
+    labels = [] if by is None else require_columns(table, [by, *args.target, *args.ignore])[:1]
     targets, ignored = named[: len(args.target)], named[len(args.target) :]
-    frame = table.whole([*find_columns(args.categorical, table.names), *ignored])
+    frame = table.whole([*find_columns(args.categorical, table.names), *ignored, *labels])
     for j in np.flatnonzero(frame.dtypes == "bool").tolist():  # as words, like those of a text file
         frame.isetitem(j, frame.iloc[:, j].astype(str).array)
     inputs, outputs = (
         frame.iloc[:, np.setdiff1d(np.arange(frame.shape[1]), named)],
         frame.iloc[:, targets],
     )
-    if inputs.shape[1] == 0:
+    if inputs.shape[1] == len(labels):
         raise ValueError("the table has no input columns beside the target")
     refuse_summary_rows(column for _, column in frame.items())
     for _, column in (*inputs.items(), *outputs.items()):
         require_one_spelling(column)
+    for j in labels:  # or one group would be fitted as two
+        require_one_spelling(frame.iloc[:, j].astype(object))
     return inputs, outputs

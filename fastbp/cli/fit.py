@@ -12,7 +12,10 @@ from fastbp._checks import Floats
 from fastbp.cli import _table_options
 from fastbp.files.names import listing
 from fastbp.files.outputs import check_outputs
-from fastbp.fitting.fit import FitOptions, fit_examples, held_out_outputs
+from fastbp.fitting.fit import fit_examples, held_out_outputs
+from fastbp.fitting.grouped import Grouped
+from fastbp.fitting.many import fit_groups
+from fastbp.fitting.options import FitOptions
 from fastbp.model.columns import Columns
 from fastbp.model.examples import Examples
 from fastbp.model.scaling import Scaling
@@ -26,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
     parser.add_argument("--task", choices=TASKS, help="(default: by the targets)")
     _table_options.add_training_arguments(parser)
+    parser.add_argument("--by", metavar="COLUMN", help="fit a model for each value of this column")
     parser.add_argument("--balanced", action="store_true", help="give all classes equal weight")
     parser.add_argument(
         "--folds", type=int, default=5, help="of the score; 0 skips it (default: 5)"
@@ -47,9 +51,13 @@ def run(args: argparse.Namespace) -> None:
     if args.folds:
         _checks.whole_number("--folds", args.folds, 2, limits.MAX_FOLDS)
     check_outputs([args.output], [args.table])
-    X, y = _table_options.read_training(args.table, args)
+    X, y = _table_options.read_training(args.table, args, args.by)
     y_column = y.iloc[:, 0] if y.shape[1] == 1 else y
-    targets, class_weight = Targets.of(y_column, args.task), "balanced" if args.balanced else None
+    class_weight = "balanced" if args.balanced else None
+    if args.by is not None:
+        _fit_each(Grouped.of(X, y_column, args.by, args.task, None), options, class_weight, args)
+        return
+    targets = Targets.of(y_column, args.task)
     examples = Examples.of(Columns.of(X), targets, X, y_column, class_weight=class_weight)
     for line in _describe(examples, guessed=args.task is None):
         print(line, flush=True)
@@ -62,6 +70,25 @@ def run(args: argparse.Namespace) -> None:
         score = _regression_scores if targets.classes is None else _classification_scores
         for line in score(examples, held_out_outputs(examples, options, folds)):
             print(f"{folds}-fold cross-validated {line}")
+
+
+def _fit_each(
+    table: Grouped, options: FitOptions, class_weight: str | None, args: argparse.Namespace
+) -> None:
+    for line in _describe(table.examples, guessed=args.task is None):
+        print(line, flush=True)
+    models = fit_groups(table, options, class_weight)
+    models.save(args.output)
+    network, scores = models.network, models.scores.dropna().sort_values()
+    print(f"Saved {args.output}: {len(models):,} models of {network} by {models.by!r}")
+    if len(scores):
+        name = "R²" if models.classes is None else "accuracy"
+        worst = ", ".join(f"{label!r} {score:.4f}" for label, score in scores.iloc[:3].items())
+        print(f"Cross-validated {name}: median {scores.median():.4f}; worst {worst}")
+    if len(scores) < len(models):
+        print(f"Too small or constant to score: {listing([k for k in models if k not in scores])}")
+    for label, cause in models.failures.items():
+        print(f"No model for {label!r}: {cause}")
 
 
 def _describe(examples: Examples, guessed: bool) -> Iterator[str]:

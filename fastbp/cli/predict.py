@@ -12,6 +12,7 @@ from fastbp.files.outputs import check_outputs
 from fastbp.files.table_writer import table_writer
 from fastbp.model.frames import goes_by_position
 from fastbp.model.model import Model, load
+from fastbp.model.models import Models
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="columns to copy to the output, such as identifiers",
     )
+    parser.add_argument("--by", metavar="COLUMN", help="of group labels (default: as when fitted)")
     parser.add_argument("--probabilities", action="store_true", help="add one for each class")
     parser.add_argument("--spread", action="store_true", help="add the s.d. of averaged networks")
     _table_options.add_format_arguments(parser)
@@ -41,6 +43,8 @@ def run(args: argparse.Namespace) -> None:
 
     check_outputs([args.output], [args.model, args.table])
     model = load(args.model)
+    if args.by and isinstance(model, Model):
+        raise ValueError(f"{args.model} holds one model, so --by does not apply")
     targets, outputs = _output_names(model)
     methods = [(model.predict, targets)]
     if args.probabilities:
@@ -50,26 +54,37 @@ def run(args: argparse.Namespace) -> None:
 
     with table_writer(args.output) as write:
         columns = model.preparation.columns
-        table = _table_options.open_table(args.table, args, columns.names or ())
+        by = [] if isinstance(model, Model) else [_label_column(model, args.by)]
+        table = _table_options.open_table(args.table, args, [*(columns.names or ()), *by])
+        labels = _table_options.require_columns(table, by)
         kept = find_columns(args.keep, table.names)
-        inputs = [j for j in range(len(table.names)) if j not in kept]
+        inputs = [j for j in range(len(table.names)) if j not in kept + labels]
         if columns.names and not goes_by_position(columns.names, table.names):
             inputs = _table_options.require_columns(table, columns.names)
         text = [inputs[j] for j in columns.categories if j < len(inputs)]
+        if by and any(isinstance(label, str) for label in model):
+            text += labels
         # Kept columns are read apart, as text, which leaves an identifier such as 007 as it is.
         copies = _table_options.every_row(table, kept, kept) if kept else itertools.repeat(None)
         with progress_bar(table.source.rows, "row") as bar:
             for block, copy in zip(
-                _table_options.every_row(table, inputs, text), copies, strict=False
+                _table_options.every_row(table, inputs + labels, text), copies, strict=False
             ):
                 parts = [
-                    pd.DataFrame(method(block), block.index, names) for method, names in methods
+                    pd.DataFrame(method(block, *by), block.index, names)
+                    for method, names in methods
                 ]
                 write(pd.concat([copy, *parts], axis=1))
                 bar.update(len(block))
 
 
-def _output_names(model: Model) -> tuple[list[str], list[str]]:
+def _label_column(models: Models, given: str | None) -> str:
+    if (name := given or models.by) is None:
+        raise ValueError("these models are for groups: name the column of labels with --by")
+    return name
+
+
+def _output_names(model: Model | Models) -> tuple[list[str], list[str]]:
     """Headings for the predictions, and for the values or probabilities behind them."""
     targets = model.preparation.targets
     numbered = [f"prediction{j + 1}" for j in range(targets.count)]

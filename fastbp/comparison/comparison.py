@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from fastbp import _checks
 from fastbp.batch.problem import Problem
+from fastbp.batch.stack import Stack
 from fastbp.batch.stepping import Setup
 from fastbp.batch.trials import Trials, run_trials
 from fastbp.comparison import plots
@@ -37,7 +38,11 @@ _Item = TypeVar("_Item")
 
 
 def compare(
-    problems: Problem | str | Iterable[Problem | str] | Mapping[str, Problem | str],
+    problems: Problem
+    | Stack
+    | str
+    | Iterable[Problem | Stack | str]
+    | Mapping[str, Problem | Stack | str],
     rules: Iterable[Rule | str] | Mapping[str, Rule | str] = DEFAULT_RULES,
     n: int = 100,
     *,
@@ -217,7 +222,9 @@ def settings_columns(trials: Trials) -> Row:
     return {"settings": settings.pop("rule")} | settings
 
 
-def check_plot(kind: str, problems: Iterable[Problem], path: str | os.PathLike[str] | None) -> None:
+def check_plot(
+    kind: str, problems: Iterable[Problem | Stack], path: str | os.PathLike[str] | None
+) -> None:
     """Refuse a plot that could not be made."""
     if path is not None:
         check_plot_path(path)
@@ -225,10 +232,11 @@ def check_plot(kind: str, problems: Iterable[Problem], path: str | os.PathLike[s
         raise ValueError("the share solved needs a goal; without one, plot the curves")
 
 
-def _resolve_problem(problem: Problem | str) -> Problem:
+def _resolve_problem(problem: Problem | Stack | str) -> Problem | Stack:
     if isinstance(problem, str):
         return PROBLEMS[_checks.choice("problem", problem, PROBLEMS)]()
-    _checks.instance("problem", problem, Problem)
+    if not isinstance(problem, Stack):
+        _checks.instance("problem", problem, Problem)
     return problem
 
 

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from fastbp.engine.records import Criteria, Layer, Outcomes, Plan
+from fastbp.engine.records import Criteria, Feed, Layer, Outcomes, Plan
 
 _Array: TypeAlias = NDArray[Any]
 _Rows: TypeAlias = tuple[_Array, _Array, _Array]  # inputs, targets, row weights
@@ -44,7 +44,9 @@ class Trainer:
         start: _Array | None,
         groups: int,
         results: Outcomes,
-    ) -> None: ...
+        own: Feed | None = None,
+    ) -> None:
+        """With `own`, the objective gives only the shape, and the most rows that a trial has."""
     @property
     def finished(self) -> int:
         """How many trials have ended."""
@@ -76,6 +78,16 @@ class Predictor:
     ) -> None: ...
     def predict(self, inputs: _Array, outputs: _Array) -> int:
         """Returns the first row whose input or output is not finite, or -1."""
+
+def predict_each(
+    layers: tuple[Layer, ...],
+    weights: _Array,
+    units: tuple[_Array, ...],
+    which: _Array,
+    inputs: _Array,
+    outputs: _Array,
+) -> int:
+    """`Predictor.predict`, with model `which[row]` (int64). Each model has its own units."""
 
 def apply(function: str, values: _Array, out: _Array, repeats: int = 1) -> None:
     """Apply exp, log1p or an activation, `repeats` times over, to values of the build's dtype."""

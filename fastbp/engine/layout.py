@@ -1,6 +1,7 @@
 """How the engine lays a problem out. The shape alone decides, never the CPU."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from fastbp.engine.records import Layer, Plan
 
@@ -8,6 +9,7 @@ LAYOUTS = ("lanes", "tiles")
 
 _LINE_REALS = {"float64": 8, "float32": 16}
 _LANE_PRODUCTS_PER_LANE = 500  # of rows and weights
+_LANE_ROWS, _ONE_STRAND = 4, 24  # rows in a block, and the most that are summed as one
 _FEW_WEIGHTS = 64  # up to which tiles stay too narrow, however many the rows
 _MOST_LANE_ROWS = 4096  # since a batch holds each number in every lane
 _BLOCK_LINES = 20  # not a power of two, or the columns of a block would fight for cache sets
@@ -22,21 +24,38 @@ def multiplications(layers: Sequence[Layer], rows: int) -> int:
     return rows * (3 * _weights(layers) + 12 * sum(layer.units for layer in layers))
 
 
-def choose_layout(layers: Sequence[Layer], rows: int, dtype: str) -> str:
-    """Lanes up to about where tiles are as fast."""
+def most_lane_rows(layers: Sequence[Layer], dtype: str) -> int:
+    """Lanes are chosen up to about where tiles are as fast."""
     shallow = len(layers) == 2 and layers[-1].units == 1  # has a faster lane kernel
-    most = _LANE_PRODUCTS_PER_LANE * _LINE_REALS[dtype] * (2 if shallow else 1)
-    if shallow and _weights(layers) <= _FEW_WEIGHTS and rows <= _MOST_LANE_ROWS:
-        return "lanes"
-    return "lanes" if max(rows, 4) * _weights(layers) <= most else "tiles"
+    if shallow and _weights(layers) <= _FEW_WEIGHTS:
+        return _MOST_LANE_ROWS
+    products = _LANE_PRODUCTS_PER_LANE * _LINE_REALS[dtype] * (2 if shallow else 1)
+    return products // _weights(layers) if products >= _LANE_ROWS * _weights(layers) else 0
+
+
+def strand_blocks(rows: Any, dtype: str) -> Any:
+    """The blocks that the lane layout sums apart, for a count of rows or an array; 0 for all.
+
+    A lone trial takes a strand in each lane. Adding strands would cost few rows too much.
+    """
+    strand = -(-rows // (_LANE_ROWS * _LINE_REALS[dtype]))
+    return (rows > _ONE_STRAND) * (strand + (strand == 1))
 
 
 def make_plan(
-    layers: Sequence[Layer], rows: int, dtype: str, layout: str, lone: bool = False
+    layers: Sequence[Layer],
+    rows: int,
+    validation_rows: int,
+    dtype: str,
+    layout: str,
+    lone: bool = False,
 ) -> Plan:
     """`lone` is for one trial, whose rows then fill the lanes. It changes no bit."""
     if layout == "lanes":
-        return Plan(False, lone, block_rows=0, shards=1, paired=(False,) * len(layers))
+        strands = strand_blocks(rows, dtype), strand_blocks(validation_rows, dtype)
+        return Plan(
+            False, lone, block_rows=0, shards=1, strands=strands, paired=(False,) * len(layers)
+        )
     line = _LINE_REALS[dtype]
     lines = -(-rows // line)
     block_lines = min(lines, _BLOCK_LINES)
@@ -48,7 +67,7 @@ def make_plan(
     )
     shards = 1 << max(most, 1).bit_length() - 1  # a power of two shares out evenly
     paired = tuple(_pairs_are_faster(layer, lines / shards, line) for layer in layers)
-    return Plan(True, False, block_lines * line, shards, paired)
+    return Plan(True, False, block_lines * line, shards, (0, 0), paired)
 
 
 def _weights(layers: Sequence[Layer]) -> int:

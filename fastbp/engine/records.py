@@ -28,7 +28,28 @@ class Plan(NamedTuple):
     lone: bool
     block_rows: int
     shards: int
+    strands: tuple[int, int]  # of the training and validation rows
     paired: tuple[bool, ...]
+
+
+class Sets(NamedTuple):
+    """Sets of rows, end to end. Sets may share their rows of any of the arrays."""
+
+    X: Floats
+    y: Floats
+    weight: Floats  # a row that weighs nothing is absent
+    spans: NDArray[np.int64]  # for each set: its first row in each array, then its count of rows
+
+
+class Feed(NamedTuple):
+    """What each trial has of its own."""
+
+    training: Sets
+    validation: Sets | None
+    numbers: NDArray[np.int64]
+    penalties: Floats
+    recipes: Floats
+    starts: Floats | None
 
 
 class Criteria(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +34,15 @@ def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
     if twice := [names[j] for j, uses in Counter(positions).items() if uses > 1]:
         raise ValueError(f"more than one name refers to column {listing(twice)}")
     return positions
+
+
+def finder(names: Sequence[str]) -> Callable[[str], int]:
+    """Gives a text's position among `names`, or -1. By `fold`, if that leaves just one."""
+    folded = list(map(fold, names))
+    spellings = Counter(folded)
+    index = {name: j for j, name in enumerate(folded) if spellings[name] == 1}
+    index |= {name: j for j, name in enumerate(names)}
+    return lambda text: index[text] if text in index else index.get(fold(text), -1)
 
 
 def listing(values: Sequence[Any], most: int = 12) -> str:

@@ -11,6 +11,8 @@ import numpy as np
 
 from fastbp._checks import Floats
 from fastbp.fitting.folds import Candidate, Folds
+from fastbp.fitting.workshop import Steps
+from fastbp.model.initial import on_inputs
 from fastbp.model.network import Network
 
 # Penalties, for rows of mean weight 1.
@@ -31,19 +33,20 @@ class Search:
     def __init__(self, folds: Folds) -> None:
         self._folds = folds
 
-    def best(self) -> Candidate:
+    def best(self) -> Steps[Candidate]:
         folds = self._folds
-        best = self._walk(folds.fit(_FIRST, folds.even, folds.fresh))
-        if best.penalty > 3 * _LIGHT and folds.mean(best.losses) > folds.mean(folds.null) / 2:
-            best = self._seek_detail(best)
-        return self._focus(best) if folds.problem.network.n_inputs > 1 else best
+        first = yield from folds.fit(_FIRST, folds.even, folds.fresh)
+        best = yield from self._walk(first)
+        if best.penalty > 3 * _LIGHT and folds.mean(best.losses) > folds.null_loss / 2:
+            best = yield from self._seek_detail(best)
+        return (yield from self._focus(best)) if folds.network.n_inputs > 1 else best
 
-    def _walk(self, first: Candidate) -> Candidate:
+    def _walk(self, first: Candidate) -> Steps[Candidate]:
         """Lighten the penalty while that helps; if it never clearly did, try heavier ones."""
         folds = self._folds
         tried = [first]
         while tried[-1].penalty > _LIGHTEST:
-            tried.append(self._step(tried[-1], 1 / _STEP))
+            tried.append((yield from self._step(tried[-1], 1 / _STEP)))
             if not folds.beats(tried[-1].losses, tried[-2].losses, _SLIGHTLY):
                 break
         heaviest = first
@@ -51,7 +54,7 @@ class Search:
             best = self._smoothest(tried)
             if best is not heaviest and folds.beats(best.losses, folds.null, _CLEARLY):
                 break
-            heaviest = self._step(heaviest, _STEP)
+            heaviest = yield from self._step(heaviest, _STEP)
             tried.append(heaviest)
         return self._smoothest(tried)
 
@@ -64,39 +67,40 @@ class Search:
         close = [each for each in tried if not folds.beats(best.losses, each.losses, _SLIGHTLY)]
         return max(close, key=lambda each: each.penalty)
 
-    def _seek_detail(self, smooth: Candidate) -> Candidate:
+    def _seek_detail(self, smooth: Candidate) -> Steps[Candidate]:
         """Jump to a light penalty: waves and spirals lie beyond a plateau that ends the walk."""
         folds = self._folds
         usual = folds.epochs
         if not folds.beats(smooth.losses, folds.null, _CLEARLY):
             folds.epochs = _THOROUGH_EPOCHS
-        light = folds.fit(_LIGHT, folds.even, folds.fresh)
+        light = yield from folds.fit(_LIGHT, folds.even, folds.fresh)
         if folds.beats(light.losses, smooth.losses, _CLEARLY):
-            return self._walk(light)
+            return (yield from self._walk(light))
         if folds.classifies and folds.beats(folds.misses(light), folds.misses(smooth), _CLEARLY):
             return light
         folds.epochs = usual
         return smooth
 
-    def _focus(self, best: Candidate) -> Candidate:
+    def _focus(self, best: Candidate) -> Steps[Candidate]:
         """Shrink the inputs that the network makes little use of, while that helps."""
         folds = self._folds
         for _ in range(_RELEVANCE_ROUNDS):
-            relevance = [_relevance(folds.problem.network, weights) for weights in best.weights]
-            focused = folds.fit(best.penalty, relevance, best.weights)
+            relevance = _relevance(folds.network, best.weights)
+            focused = yield from folds.fit(best.penalty, relevance, best.weights)
             if not folds.beats(focused.losses, best.losses, _FIRMLY):
                 break
             best = focused
         return best
 
-    def _step(self, last: Candidate, factor: float) -> Candidate:
+    def _step(self, last: Candidate, factor: float) -> Steps[Candidate]:
         folds = self._folds
         # A share of the first weights revives the units that the last penalty silenced.
-        starts = [old + 0.1 * new for old, new in zip(last.weights, folds.fresh, strict=True)]
+        starts = last.weights + 0.1 * folds.fresh
         return folds.fit(last.penalty * factor, last.relevance, starts)
 
 
 def _relevance(network: Network, weights: Floats) -> Floats:
-    """A factor for each input, of mean square about 1, that follows the weights on it."""
-    squares = np.square(network.unflatten(weights)[0][0]).sum(axis=0)
-    return np.asarray(np.sqrt(squares / (squares.mean() or 1)) + _LEAST_RELEVANCE)
+    """Each fold's factor for each input, of mean square about 1, that follows the weights on it."""
+    squares = np.square(on_inputs(network, weights)).sum(axis=1)
+    mean = squares.mean(axis=1, keepdims=True)
+    return np.asarray(np.sqrt(squares / np.where(mean > 0, mean, 1)) + _LEAST_RELEVANCE)

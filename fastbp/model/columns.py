@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastbp import limits
 from fastbp._checks import Floats, check_count, check_length, real_array
-from fastbp.files.names import cell_error, find_columns, fold, label_text, listing
+from fastbp.files.names import cell_error, find_columns, finder, label_text, listing
 from fastbp.model.frames import as_pandas, by_name, column_names, is_frame
 
 if TYPE_CHECKING:
@@ -59,7 +58,7 @@ class Columns:
         X = by_name(X, self.names)
         if not is_frame(X):
             if not self.categories:
-                return self._checked(real_array("X", _dense(X)))
+                return self._checked(real_array("X", dense(X)))
             import pandas as pd
 
             X = pd.DataFrame(self._checked(np.asarray(X, dtype=object)), columns=self.names)
@@ -84,6 +83,17 @@ class Columns:
 def require_complete(column: pd.Series[Any]) -> None:
     if (missing := column.isna()).any():
         raise cell_error(column, missing, "the value is missing (empty or NaN)")
+
+
+def unusable_cells(column: pd.Series[Any], any_text: bool = False) -> NDArray[np.bool_]:
+    """The cells that are missing or infinite, or else text in a column of numbers."""
+    missing = column.isna().to_numpy()
+    if any_text or column.dtype.name == "category" or column.dtype.kind not in "fOSU":
+        return missing
+    values = _parsed(column)
+    if (np.isnan(values) & ~missing).sum() > (~missing).sum() / 2:
+        return missing
+    return np.asarray(~np.isfinite(values))
 
 
 def numbers(column: pd.Series[Any]) -> Floats:
@@ -128,7 +138,7 @@ def _is_text(column: pd.Series[Any]) -> bool:
     return bool(text.any())
 
 
-def _dense(X: Any) -> Any:
+def dense(X: Any) -> Any:
     if hasattr(X, "toarray"):
         check_count("the sparse X", math.prod(X.shape))
         return X.toarray()
@@ -169,10 +179,7 @@ def categories_of(column: pd.Series[Any]) -> tuple[str, ...]:
 
 def _one_hot(column: pd.Series[Any], categories: tuple[str, ...]) -> NDArray[np.bool_]:
     codes, values = _category_names(column)
-    spellings = Counter(map(fold, categories))
-    index = {fold(name): j for j, name in enumerate(categories) if spellings[fold(name)] == 1}
-    index |= {name: j for j, name in enumerate(categories)}
-    found = np.array([index.get(value, index.get(fold(value), -1)) for value in values])[codes]
+    found = np.array(list(map(finder(categories), values)), np.intp)[codes]
     if (found < 0).any():
         raise cell_error(column, found < 0, "the category {} was not in the training data")
     return np.asarray(found[:, None] == np.arange(len(categories)))

@@ -54,18 +54,23 @@ class Examples:
         if X.size == 0:
             raise ValueError(f"X needs at least one row and one column; its shape is {X.shape}")
         weight = row_weights("sample_weight", sample_weight, len(X))
-        if class_weight is not None:
-            weight = weight * _class_factors(targets, y, weight, class_weight)
+        return cls(columns, targets, Rows(X, y, weight)).weighed(class_weight)
+
+    def weighed(self, class_weight: ClassWeight) -> Examples:
+        """With the classes' weights applied, and without the rows that then weigh nothing."""
+        X, y, weight = self.rows
+        if class_weight is not None and weight.any():
+            weight = weight * _class_factors(self.targets, y, weight, class_weight)
         if weight.max() > limits.MAX_ROW_WEIGHT:
             raise ValueError(f"a row weighs {weight.max():g}; the limit is {limits.MAX_ROW_WEIGHT}")
         if not weight.any():
             raise ValueError("every row has a weight of zero")
-        return cls(columns, targets, Rows(X, y, weight).in_use())
+        return Examples(self.columns, self.targets, Rows(X, y, weight).in_use())
 
     def __len__(self) -> int:
         return len(self.rows.X)
 
-    def take(self, chosen: NDArray[Any]) -> Examples:
+    def take(self, chosen: NDArray[Any] | slice) -> Examples:
         return replace(self, rows=self.rows.take(chosen))
 
     def groups(self) -> NDArray[np.intp]:

@@ -1,9 +1,10 @@
 """The model file. docs/tables.md describes it."""
 
 import io
+import json
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +13,14 @@ from fastbp._checks import Floats, real_array
 from fastbp.files.archive import read_archive, source_name, write_archive
 from fastbp.files.outputs import FilePath
 from fastbp.model.columns import Columns
+from fastbp.model.groups import Groups
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
 from fastbp.model.scaling import Scaling
 from fastbp.model.targets import Targets
 
-FORMAT_VERSION = 1
-
-_Model = TypeVar("_Model")
+# Version 2 added groups. A lone model is still written as version 1, which every release reads.
+FORMAT_VERSION = 2
 
 
 def write_model(
@@ -28,9 +29,10 @@ def write_model(
     weights: Floats,
     dtype: str,
     preparation: Preparation,
+    groups: Groups | None = None,
 ) -> None:
     columns, targets = preparation.columns, preparation.targets
-    header = {
+    header: dict[str, Any] = {
         "network": asdict(network),
         "dtype": dtype,
         "columns": {
@@ -46,16 +48,20 @@ def write_model(
             "class_dtype": None if targets.classes is None else _dtype_name(targets.classes),
         },
     }
-    arrays = {"weights": weights}
+    arrays: dict[str, NDArray[Any]] = {"weights": weights}
     for side, scaling in (("input", preparation.inputs), ("output", preparation.outputs)):
         arrays |= {f"{side}_centre": scaling.centre, f"{side}_scale": scaling.scale}
-    write_archive(destination, "model", FORMAT_VERSION, header, arrays)
+    if groups is not None:
+        header["by"] = groups.column
+        # Not in the header, whose size is limited.
+        text = json.dumps({"labels": groups.labels, "failures": list(groups.failures.items())})
+        arrays |= {"groups": np.frombuffer(text.encode(), np.uint8)}
+        arrays |= {"rows": groups.rows, "penalties": groups.penalties, "scores": groups.scores}
+    write_archive(destination, "model", 1 if groups is None else FORMAT_VERSION, header, arrays)
 
 
-def read_model(
-    source: FilePath | bytes, build: Callable[[Network, Floats, str, Preparation], _Model]
-) -> _Model:
-    """What `build` makes of the file's parts. If it refuses them, the file is damaged."""
+def read_model(source: FilePath | bytes, one: Callable[..., Any], many: Callable[..., Any]) -> Any:
+    """What `one` or `many` makes of the file's parts. If it refuses them, the file is damaged."""
     header, arrays = read_archive(source, "model", FORMAT_VERSION)
     try:
         columns, targets = header["columns"], header["targets"]
@@ -75,8 +81,20 @@ def read_model(
             inputs,
             outputs,
         )
-        return build(Network(**header["network"]), arrays["weights"], header["dtype"], preparation)
-    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
+        parts = Network(**header["network"]), arrays["weights"], header["dtype"], preparation
+        if "groups" not in arrays:
+            return one(*parts)
+        text = json.loads(arrays["groups"].tobytes())
+        figures = (arrays[name] for name in ("rows", "penalties", "scores"))
+        return many(*parts, Groups(header["by"], text["labels"], dict(text["failures"]), *figures))
+    except (
+        AttributeError,
+        KeyError,
+        OverflowError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise ValueError(f"{source_name(source)} is a damaged model file: {error}") from error
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastbp import _checks
+from fastbp import _checks, limits
 from fastbp._checks import Floats
 from fastbp.engine.records import Layer
 from fastbp.model.activations import ACTIVATIONS
@@ -36,8 +36,9 @@ class Initialiser:
             ),
         )
 
-    def recipe(self, network: Network, X: Floats, resolution: float) -> Floats:
-        """The numbers that the engine draws by. Inputs narrower than `resolution` are constant."""
+    def recipes(self, network: Network, low: Floats, high: Floats, dtype: str) -> Floats:
+        """The numbers that the engine draws by, for the inputs' ranges or for each row of them."""
+        resolution = 1 / limits.MAX_MAGNITUDE[dtype]  # a narrower input is constant
         parts: list[Floats] = []
         for layer in network.layers:
             first, last = layer is network.layers[0], layer is network.layers[-1]
@@ -45,12 +46,16 @@ class Initialiser:
             size = self._size(layer) * self.gain**first * self.output_gain**last
             ranges = np.tile([1.0, 0.0], layer.inputs)
             if spread and first:
-                ranges = _fit_ranges(X.min(axis=0), X.max(axis=0), network.bias, resolution)
-            elif spread and ACTIVATIONS[network.hidden].spread:
-                low, high = (np.full(layer.inputs, end) for end in ACTIVATIONS[network.hidden][:2])
                 ranges = _fit_ranges(low, high, network.bias, resolution)
+            elif spread and ACTIVATIONS[network.hidden].spread:
+                least, most = (
+                    np.full(layer.inputs, end) for end in ACTIVATIONS[network.hidden][:2]
+                )
+                ranges = _fit_ranges(least, most, network.bias, resolution)
             parts += [np.array([spread, size]), ranges]
-        return np.concatenate(parts)
+        if low.ndim > 1:
+            parts = [np.broadcast_to(part, (len(low), part.shape[-1])) for part in parts]
+        return np.ascontiguousarray(np.concatenate(parts, axis=-1))
 
     def _size(self, layer: Layer) -> float:
         if self.method == "glorot":
@@ -96,10 +101,19 @@ def for_standardised_inputs(network: Network, glorot_weights: Floats) -> Floats:
 
 
 def scale_inputs(network: Network, weights: Floats, factors: Floats | float) -> Floats:
-    """The weights, with those on each input multiplied by its factor."""
-    layer, scaled = network.layers[0], weights.copy()
-    scaled[: layer.n_weights].reshape(layer.units, -1)[:, : layer.inputs] *= factors
+    """The weights, or each row of them, with those on each input multiplied by its factor."""
+    scaled = weights.copy()
+    on_inputs(network, scaled)[...] *= (
+        np.asarray(factors)[..., None, :] if np.ndim(factors) else factors
+    )
     return scaled
+
+
+def on_inputs(network: Network, weights: Floats) -> Floats:
+    """A view of the first layer's weights, units by inputs."""
+    layer = network.layers[0]
+    units = weights[..., : layer.n_weights].reshape(*weights.shape[:-1], layer.units, -1)
+    return units[..., : layer.inputs]
 
 
 def _glorot_bound(layer: Layer) -> float:
@@ -112,4 +126,4 @@ def _fit_ranges(low: Floats, high: Floats, bias: bool, resolution: float) -> Flo
     reach = np.maximum(high - centre, centre - low)
     constant = reach <= np.maximum(resolution, 1e-12 * np.abs(centre))
     reach[constant] = np.maximum(np.abs(centre[constant]), 1)
-    return np.column_stack([1 / reach, centre]).ravel()
+    return np.stack([1 / reach, centre], axis=-1).reshape(*low.shape[:-1], -1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -60,14 +60,12 @@ class Model:
         self._plain_row = None if columns.categories else (network.n_inputs,)
         self._n_outputs = network.n_outputs
         self._most_rows = limits.MAX_VALUES // network.n_outputs
-        self._classes = targets.classes
-        self._binary = targets.flat and targets.output == "logistic"
-        self._flat = targets.flat
+        self._targets = targets
 
     @property
     def classes(self) -> NDArray[Any] | None:
         """The labels, in the order of `predict_proba`; None for regression."""
-        return self._classes
+        return self._targets.classes
 
     @property
     def input_names(self) -> tuple[str, ...] | None:
@@ -89,33 +87,19 @@ class Model:
         Named columns are matched by name. The result is shaped like the training targets;
         a bare network gives ``(rows, outputs)``.
         """
-        outputs = self.outputs(X)
-        if self._classes is not None:
-            return self._classes.take(self.preparation.targets.class_indices(outputs))
-        return outputs.ravel() if self._flat else outputs
+        return self._targets.predictions(self.outputs(X))
 
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class, or of 1 in each of several label columns."""
-        if self._classes is None:
-            raise ValueError("this is a regression model: it has no class probabilities")
-        outputs = self.outputs(X)
-        return np.hstack([1 - outputs, outputs]) if self._binary else outputs
+        return self._targets.probabilities(self.outputs(X))
 
     def spread(self, X: Any) -> Floats:
         """The members' standard deviation, for each predicted value or probability."""
-        if self.weights.size == self.network.n_weights:
-            raise ValueError("a spread needs several members: fit with starts=5, for example")
         X = self.preparation.columns.encode(X)  # once, not for each member
         on_numbers = replace(self.preparation, columns=Columns(self.network.n_inputs))
         model = Model(self.network, self.weights, self.dtype, on_numbers)
-        mean, members = model.outputs(X), model.members
-        spread = np.zeros_like(mean)
-        for member in members:
-            spread = np.hypot(spread, member.outputs(X) - mean)
-        spread /= np.sqrt(len(members) - 1)
-        if self._classes is None:
-            return spread.ravel() if self._flat else spread
-        return np.repeat(spread, 2, axis=1) if self._binary else spread
+        members = model.members
+        return self._targets.spread(model.outputs(X), (m.outputs(X) for m in members), len(members))
 
     def outputs(self, X: Any) -> Floats:
         """The output layer for each row, in the user's units, as ``(rows, outputs)``."""
@@ -131,8 +115,7 @@ class Model:
         outputs = np.empty((len(X), self._n_outputs))
         row = self._run(X, outputs)
         if row >= 0:
-            real_array("X", X)
-            raise ValueError(f"row {row} of X is so large that its prediction overflows")
+            refuse_row(X, row)
         return outputs
 
     def save(self, path: FilePath) -> None:
@@ -146,13 +129,21 @@ class Model:
 
     def __repr__(self) -> str:
         members = f", mean of {len(self.weights)}" if self.weights.ndim == 2 else ""
-        classes = "" if self._classes is None else f", {len(self._classes)} classes"
+        classes = "" if self.classes is None else f", {len(self.classes)} classes"
         return f"<Model of {self.network}{members}{classes}>"
 
 
-def load(path: FilePath | bytes) -> Model:
-    """Read a model that `Model.save` wrote, from its path or from the file's bytes."""
-    return read_model(path, Model)
+def refuse_row(X: Floats, row: int) -> NoReturn:
+    """For a row whose prediction is not finite."""
+    real_array("X", X)
+    raise ValueError(f"row {row} of X is so large that its prediction overflows")
+
+
+def load(path: FilePath | bytes) -> Any:
+    """Read the `Model` or `Models` that `save` wrote, from its path or from the file's bytes."""
+    from fastbp.model.models import Models  # which is built on this module
+
+    return read_model(path, Model, Models)
 
 
 load.__module__ = "fastbp"  # the name that pickles carry

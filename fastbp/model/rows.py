@@ -17,7 +17,7 @@ class Rows(NamedTuple):
     y: Floats
     weight: Floats
 
-    def take(self, chosen: NDArray[Any]) -> "Rows":
+    def take(self, chosen: NDArray[Any] | slice) -> "Rows":
         return Rows(self.X[chosen], self.y[chosen], self.weight[chosen])
 
     def in_use(self) -> "Rows":
@@ -50,26 +50,30 @@ def check_rows(
     weight: ArrayLike | None = None,
 ) -> Rows:
     """Read-only copies. `prefix` goes before the arrays' names in messages."""
-    inputs = _matrix(f"{prefix}X", X, network.n_inputs, "inputs")
-    targets = _matrix(f"{prefix}y", y, network.n_outputs, "outputs")
+    inputs = as_matrix(f"{prefix}X", X, network.n_inputs, "inputs")
+    targets = as_matrix(f"{prefix}y", y, network.n_outputs, "outputs")
     rows = _checks.whole_number(f"the number of {prefix}rows", len(inputs), 1, limits.MAX_ROWS)
     if len(targets) != rows:
         raise ValueError(f"{prefix}X has {rows} rows but {prefix}y has {len(targets)}")
-    _check_reachable(f"{prefix}y", targets, network.output)
+    check_reachable(f"{prefix}y", targets, network.output)
     weights = row_weights(f"{prefix}sample_weight", weight, rows)
     if not weights.any():
         raise ValueError(f"{prefix}sample_weight is zero for every row")
     for name, values in {"X": inputs, "y": targets, "sample_weight": weights}.items():
-        largest = max(values.max(), -values.min())
-        if largest > limits.MAX_MAGNITUDE[dtype]:
-            raise ValueError(
-                f"{prefix}{name} reaches {largest:.3g}, too large to square in {dtype}; "
-                "scale it, as Problem.regression does"
-            )
+        check_magnitude(prefix + name, values, dtype)
     return Rows(*map(_checks.frozen, (inputs, targets, weights)))
 
 
-def _matrix(name: str, values: ArrayLike, columns: int, role: str) -> Floats:
+def check_magnitude(name: str, values: Floats, dtype: str) -> None:
+    largest = max(values.max(), -values.min())
+    if largest > limits.MAX_MAGNITUDE[dtype]:
+        raise ValueError(
+            f"{name} reaches {largest:.3g}, too large to square in {dtype}; "
+            "scale it, as Problem.regression does"
+        )
+
+
+def as_matrix(name: str, values: ArrayLike, columns: int, role: str) -> Floats:
     array = _checks.real_array(name, as_pandas(values))
     if array.ndim == 1 and columns == 1:
         return array[:, None]
@@ -81,7 +85,7 @@ def _matrix(name: str, values: ArrayLike, columns: int, role: str) -> Floats:
     return array
 
 
-def _check_reachable(name: str, targets: Floats, output: str) -> None:
+def check_reachable(name: str, targets: Floats, output: str) -> None:
     low, high = ACTIVATIONS[output][:2]
     if targets.min() < low or targets.max() > high:
         raise ValueError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,6 +79,10 @@ class Targets:
         return "logistic" if len(self.classes) == 2 else "softmax"
 
     @property
+    def loss(self) -> str:
+        return "squared" if self.classes is None else "cross-entropy"
+
+    @property
     def n_outputs(self) -> int:
         return self.count if self.classes is None or len(self.classes) == 2 else len(self.classes)
 
@@ -97,6 +102,29 @@ class Targets:
         if self.output == "logistic":
             return np.asarray(labels == self.classes[1], np.float64).reshape(-1, self.count)
         return np.asarray(labels.reshape(-1, 1) == self.classes, np.float64)
+
+    def predictions(self, outputs: Floats) -> NDArray[Any]:
+        if self.classes is not None:
+            return self.classes.take(self.class_indices(outputs))
+        return outputs.ravel() if self.flat else outputs
+
+    def probabilities(self, outputs: Floats) -> Floats:
+        if self.classes is None:
+            raise ValueError("this is a regression model: it has no class probabilities")
+        binary = self.flat and len(self.classes) == 2
+        return np.hstack([1 - outputs, outputs]) if binary else outputs
+
+    def spread(self, mean: Floats, members: Iterable[Floats], count: int) -> Floats:
+        """The standard deviation of the members' outputs, shaped like values or probabilities."""
+        if count == 1:
+            raise ValueError("a spread needs several members: fit with starts=5, for example")
+        spread = np.zeros_like(mean)
+        for outputs in members:
+            spread = np.hypot(spread, outputs - mean)
+        spread /= np.sqrt(count - 1)
+        if self.classes is None:
+            return self.predictions(spread)
+        return spread.repeat(2, axis=1) if self.flat and len(self.classes) == 2 else spread
 
     def class_indices(self, outputs: Floats) -> NDArray[np.intp]:
         """Positions in `classes` of the likeliest labels."""

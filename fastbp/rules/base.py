@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import Field, field, fields, is_dataclass
 from typing import Any, ClassVar, Protocol
 
-from fastbp import _checks
+from fastbp import _checks, limits
 from fastbp._checks import Floats
 from fastbp.model.network import Network
 
@@ -22,8 +22,6 @@ class Trainable(Protocol):
 
     @property
     def network(self) -> Network: ...
-    @property
-    def X(self) -> Floats: ...
     @property
     def y(self) -> Floats: ...
     @property
@@ -48,6 +46,7 @@ class Rule:
     kernel: ClassVar[str] = ""  # its file in engine/rules, if it trains on batches
     online_kernel: ClassVar[str] = ""  # its file in engine/online/rules, if it learns streams
     restarts_by_default: ClassVar[bool] = False
+    counts_rows: ClassVar[bool] = False  # so that rows of weight 0 cannot serve as padding
     interleaved_weights: ClassVar[int] = 20  # up to which several vectors of trials run together
 
     def __init_subclass__(cls) -> None:
@@ -91,9 +90,9 @@ class Rule:
         """The online kernel's `Settings`, by name."""
         return dict(vars(self))
 
-    def suits_lanes(self, problem: Trainable) -> bool:
-        """Or else it runs on tiles, whatever the problem's layout."""
-        return True
+    def most_lane_rows(self, network: Network) -> int:
+        """With more, it runs on tiles whatever the problem's layout."""
+        return limits.MAX_ROWS
 
     def multiplications(self, problem: Trainable, evaluation: int) -> int:
         """Roughly the cost of an epoch, given that of an evaluation."""

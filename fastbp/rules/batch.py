@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 from fastbp import _checks, limits
+from fastbp.model.network import Network
 from fastbp.rules.base import DEFAULT_RATE, Rule, Trainable, setting
 
 
@@ -153,9 +154,9 @@ class LM(Rule):
             )
         return super().kernel_settings(problem)
 
-    def suits_lanes(self, problem: Trainable) -> bool:
+    def most_lane_rows(self, network: Network) -> int:
         """While the matrices of a vector of trials stay in cache."""
-        return problem.network.n_weights <= 64 and problem.y.size <= 512
+        return 512 // network.n_outputs if network.n_weights <= 64 else 0
 
     def multiplications(self, problem: Trainable, evaluation: int) -> int:
         weights = problem.network.n_weights

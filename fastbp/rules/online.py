@@ -25,6 +25,7 @@ class NBP(Rule):
     """
 
     name = kernel = online_kernel = "nbp"
+    counts_rows = True
     interleaved_weights = 100
     mu: float = setting(0.5, above=0, below=2)
     eps: float = setting(0.0, at_least=0)
@@ -53,12 +54,9 @@ class NBP(Rule):
         unit = ACTIVATIONS[network.output]
         return vars(self) | {"low": unit.low, "high": unit.high, "steepest": unit.steepest}
 
-    def suits_lanes(self, problem: Trainable) -> bool:
+    def most_lane_rows(self, network: Network) -> int:
         """engine/batch/lane_pass.pxd says why."""
-        network, rows = problem.network, len(problem.y)
-        if len(network.layers) != 2 or network.n_outputs != 1 or rows > 512:
-            return False
-        return bool(max(np.abs(problem.X).max(), np.abs(problem.y).max()) < 1e12)
+        return 512 if len(network.layers) == 2 and network.n_outputs == 1 else 0
 
     def multiplications(self, problem: Trainable, evaluation: int) -> int:
         return _COST_OF_A_PASS * evaluation

@@ -3,6 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 
+cimport fastbp.engine.batch.feed as feed
 cimport fastbp.engine.batch.stopping as stopping
 cimport fastbp.engine.evaluation.objective as objective
 cimport fastbp.engine.network.initial as initial
@@ -14,6 +15,7 @@ from fastbp.engine.maths.simd cimport (
     LANES, REAL_MAX, aligned_vec, apart, at_most, is_finite, lane_of, lanes_of, less, mask, minimum,
     no_lanes, real, splat, vec, where,
 )
+from fastbp.engine.network.shape cimport Shape
 
 cdef struct Group:
     # The trials that share a vector.
@@ -37,6 +39,7 @@ cdef struct Batch:
     stopping.Criteria criteria
     const double* recipe
     const double* given_start  # or NULL to draw it
+    const feed.Feed* feed  # or NULL, if the trials share the problem
     double* drawn
     uint64_t seed, first_trial
     int64_t count, started, finished  # trials
@@ -49,10 +52,20 @@ cdef inline void _place(Batch* batch, Group* group, int lane, uint64_t restart) 
     """Give a lane its starting weights, and clear the rule's vectors there."""
     cdef Trials* trials = &group.trials
     cdef const double* weights = batch.given_start
+    cdef const double* recipe = batch.recipe
+    cdef const Shape* shape = &batch.problem.shape
+    cdef int64_t slot = group.slots[lane]
+    cdef uint64_t number = batch.first_trial + slot
     cdef Py_ssize_t k
+    if batch.feed != NULL:
+        number = batch.feed.numbers[slot]
+        recipe = batch.feed.recipes + slot * initial.recipe_length(shape)
+        if batch.feed.starts != NULL:
+            weights = batch.feed.starts + slot * shape.weights
+        if not restart:
+            feed.load(batch.feed, slot, trials.problem, lane)
     if restart or weights == NULL:
-        initial.draw(&batch.problem.shape, batch.recipe, batch.seed,
-                     batch.first_trial + group.slots[lane], restart, batch.drawn)
+        initial.draw(shape, recipe, batch.seed, number, restart, batch.drawn)
         weights = batch.drawn
     if trials.space.tiled:  # a NaN may have spread into the padding
         clear_trial(&trials.space, lane, trials.weights)
@@ -122,7 +135,8 @@ cdef inline apart _handle_events(Batch* batch, Group* group, mask eventful) noex
 
 
 cdef inline void evaluate(Batch* batch, Group** groups, int count) noexcept nogil:
-    cdef const Problem* problem = batch.problem
+    """The groups must share their problem."""
+    cdef const Problem* problem = groups[0].trials.problem
     cdef Point points[INTERLEAVED]
     cdef Group* group
     cdef int k

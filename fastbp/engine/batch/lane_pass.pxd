@@ -1,11 +1,12 @@
 # One online pass of NBP over a problem's rows, with one trial in each lane.
 #
-# It serves one hidden layer, one output and at most 512 rows of moderate size. So few rows are
-# never quiet for long enough to set off a stream's other guards.
+# It serves one hidden layer, one output and at most 512 rows. So few rows are never quiet
+# for long enough to set off a stream's other guards.
 
 cimport fastbp.engine.batch.lane_step as nbp
 from fastbp.engine.batch.protocol cimport Trials
-from fastbp.engine.evaluation.problem cimport LANE_ROWS, Problem, block_at, place_of
+from fastbp.engine.evaluation.packing cimport place_of
+from fastbp.engine.evaluation.problem cimport LANE_ROWS, Problem, block_at
 from fastbp.engine.evaluation.workspace cimport INTERLEAVED
 from fastbp.engine.maths.simd cimport (
     LANES, absolute, is_finite, less, mask, maximum, mul_add, no_lanes, real, splat, vec, where,
@@ -152,8 +153,10 @@ cdef inline void _pass_by_inputs(Net net, Activation hidden, Trials** groups, Sa
         _pass(Net(1, net.units, True, hidden, LINEAR), groups, samples, count)
     elif net.inputs == 2:
         _pass(Net(2, net.units, True, hidden, LINEAR), groups, samples, count)
-    else:
+    elif net.inputs == 3:
         _pass(Net(3, net.units, True, hidden, LINEAR), groups, samples, count)
+    else:
+        _pass(Net(net.inputs, net.units, True, hidden, LINEAR), groups, samples, count)
 
 
 cdef inline void propose(Trials** groups, int count) noexcept nogil:
@@ -161,7 +164,7 @@ cdef inline void propose(Trials** groups, int count) noexcept nogil:
     cdef Layer first = problem.shape.layers[0]
     cdef Net net = Net(first.inputs, first.units, first.columns > first.inputs, first.activation,
                        problem.shape.layers[1].activation)
-    cdef bint usual = net.biased and net.output == LINEAR and net.inputs <= 3
+    cdef bint usual = net.biased and net.output == LINEAR
     cdef Sample samples[INTERLEAVED]
     cdef int k
     for k in range(count):

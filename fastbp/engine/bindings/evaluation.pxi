@@ -6,22 +6,35 @@ from libc.stdint cimport uint64_t
 
 cimport fastbp.engine.evaluation.objective as evaluation
 cimport fastbp.engine.network.initial as initial
-from fastbp.engine.evaluation.problem cimport LANE_ROWS, Data, Problem, divide_rows, place_of
+from fastbp.engine.evaluation.packing cimport (
+    EVERY_LANE, Table, divide_rows, pack_penalty, pack_rows, transpose_inputs, transposed_vecs,
+)
+from fastbp.engine.evaluation.problem cimport LANE_ROWS, Problem, block_vecs
 from fastbp.engine.evaluation.tiles cimport vecs_for_rows
 from fastbp.engine.evaluation.workspace cimport INTERLEAVED, Point, Workspace
 from fastbp.engine.maths.algebra cimport dot, make_space, read_trial, write_trial
-from fastbp.engine.maths.simd cimport (
-    LANES, LINE_VECS, lane_of, real, round_up, splat, transpose, vec,
-)
+from fastbp.engine.maths.simd cimport LANES, LINE_VECS, lane_of, real, round_up, splat, vec
 from fastbp.engine.network.activation cimport slope_reads_net
 from fastbp.engine.network.loss cimport loss_named
 from fastbp.engine.network.shape cimport Layer
 
 
-cdef inline void fill(real* to, Py_ssize_t count, double value) noexcept:
-    cdef Py_ssize_t k
-    for k in range(count):
-        to[k] = <real>value
+cdef Table borrow_table(const Problem* problem, tuple arrays) except *:
+    cdef Table table
+    table.rows = borrow(arrays[2], 8, False, <void**>&table.weights)
+    table.x = <const double*>address(arrays[0], table.rows * problem.shape.inputs, 8)
+    table.y = <const double*>address(arrays[1], table.rows * problem.shape.outputs, 8)
+    return table
+
+
+cdef allocate_data(Problem* problem, Arena arena, bint penalised):
+    """Give a problem, whose counts are set, memory of its own for all that is packed."""
+    problem.training.blocks = arena.vecs(problem.training.count * block_vecs(problem))
+    problem.validation.blocks = arena.vecs(problem.validation.count * block_vecs(problem))
+    if problem.space.tiled and not problem.paired[0] and problem.training.count == 1:
+        problem.inputs_by_rows = <real*>arena.vecs(transposed_vecs(problem))
+    if penalised:
+        problem.decay = arena.vecs(problem.space.vecs)
 
 
 @cython.final
@@ -51,64 +64,15 @@ cdef class Objective:
         problem.loss = loss_named(loss)
         self.recipe = <const double*>address(recipe, initial.recipe_length(&problem.shape), 8)
         self.trials_per_vector = problem.space.trials
-        self.pack(&problem.training, training)
-        if plan.tiled and not plan.paired[0] and problem.training.count == 1:
-            self.transpose_inputs()
+        divide_rows(problem, len(training[2]), plan.strands[0], &problem.training)
         if validation is not None:
-            self.pack(&problem.validation, validation)
-        if penalty:
-            self.set_decay(penalty)
-
-    cdef inline void put(self, vec* to, Py_ssize_t index, double value) noexcept:
-        """Set a number that all trials share."""
-        if self.problem.space.tiled:
-            (<real*>to)[index] = <real>value
-        else:
-            to[index] = splat(<real>value)
-
-    cdef pack(self, Data* data, tuple arrays):
-        cdef Py_ssize_t inputs = self.problem.shape.inputs, outputs = self.problem.shape.outputs
-        cdef Py_ssize_t row, source, j, at, height = self.problem.block_rows
-        cdef Py_ssize_t width = inputs + outputs + 2, step = 1, lanes = 1
-        cdef const double* weights
-        data.rows = borrow(arrays[2], 8, False, <void**>&weights)
-        cdef const double* x = <const double*>address(arrays[0], data.rows * inputs, 8)
-        cdef const double* y = <const double*>address(arrays[1], data.rows * outputs, 8)
-        cdef Py_ssize_t slots = divide_rows(&self.problem, data)
-        cdef real* blocks = <real*>self.arena.vecs(data.count * width * self.problem.span)
-        data.blocks = <vec*>blocks
-        if not self.problem.space.tiled:
-            step, lanes = LANES, 1 if data.spread else LANES
-        for row in range(slots):
-            # Padding repeats a real row, so that it overflows only where the error does anyway.
-            source, at = min(row, data.rows - 1), place_of(&self.problem, data, row)
-            for j in range(inputs):
-                fill(blocks + at + j * height * step, lanes, x[source * inputs + j])
-            at += inputs * height * step
-            fill(blocks + at, lanes, 1)
-            for j in range(outputs):
-                fill(blocks + at + (1 + j) * height * step, lanes, y[source * outputs + j])
-            fill(blocks + at + (1 + outputs) * height * step, lanes,
-                 weights[source] * (row == source))
-
-    cdef transpose_inputs(self):
-        cdef Problem* problem = &self.problem
-        cdef Py_ssize_t columns = problem.shape.layers[0].columns, padded = round_up(columns, LANES)
-        cdef real* by_rows = <real*>self.arena.vecs(padded * problem.span)
-        transpose(<const real*>problem.training.blocks, problem.block_rows, columns,
-                  problem.training.rows, by_rows, padded)
-        problem.inputs_by_rows = by_rows
-
-    cdef set_decay(self, double penalty):
-        cdef vec* decay = self.arena.vecs(self.problem.space.vecs)
-        cdef Py_ssize_t level, unit, i
-        cdef Layer layer
-        for level in range(self.problem.shape.depth):
-            layer = self.problem.shape.layers[level]
-            for unit in range(layer.units):
-                for i in range(layer.inputs):
-                    self.put(decay, layer.offset + unit * layer.columns + i, penalty)
-        self.problem.decay = decay
+            divide_rows(problem, len(validation[2]), plan.strands[1], &problem.validation)
+        allocate_data(problem, self.arena, penalty != 0)
+        pack_rows(problem, &problem.training, borrow_table(problem, training), EVERY_LANE)
+        transpose_inputs(problem)
+        if validation is not None:
+            pack_rows(problem, &problem.validation, borrow_table(problem, validation), EVERY_LANE)
+        pack_penalty(problem, penalty, EVERY_LANE)
 
     def draw(self, uint64_t seed, uint64_t trial, uint64_t restart, weights):
         initial.draw(&self.problem.shape, self.recipe, seed, trial, restart,

@@ -2,16 +2,27 @@
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport isfinite
+from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 
 cimport fastbp.engine.network.inference as inference
-from fastbp.engine.maths.simd cimport LANES, LINE_REALS, real, round_up
+from fastbp.engine.maths.simd cimport prefetch, real, round_up, vec
+from fastbp.engine.network.inference cimport BLOCK_ROWS, Average, packed_reals, room_for
 from fastbp.engine.network.shape cimport Shape
 
 cdef enum:
-    PREDICTED_ROWS = 24  # at a time
     WORK_BETWEEN_SIGNALS = 50000000  # multiplications
+
+
+cdef Average borrow_units(const Shape* shape, tuple units, Py_ssize_t models) except *:
+    """`units` has the inputs' centres and scales, then the outputs', for each model."""
+    cdef Average average
+    average.shape, average.members, average.packed = shape, 0, NULL
+    average.input_centre = <const double*>address(units[0], models * shape.inputs, 8)
+    average.input_scale = <const double*>address(units[1], models * shape.inputs, 8)
+    average.output_centre = <const double*>address(units[2], models * shape.outputs, 8)
+    average.output_scale = <const double*>address(units[3], models * shape.outputs, 8)
+    return average
 
 
 @cython.final
@@ -20,96 +31,104 @@ cdef class Predictor:
 
     cdef Arena arena
     cdef Shape shape
-    cdef Py_ssize_t members, member_reals
-    cdef real* packed
+    cdef Average average
+    cdef Py_ssize_t share  # of the rows, between two looks at the signals
     cdef object borrowed
-    cdef const double* input_centre
-    cdef const double* input_scale
-    cdef const double* output_centre
-    cdef const double* output_scale
 
-    def __cinit__(self, layers, weights, input_centre, input_scale, output_centre, output_scale):
-        cdef Py_ssize_t k
-        self.arena = Arena()
+    def __cinit__(self, layers, weights, *units):
+        cdef Py_ssize_t members = len(weights)
+        self.arena, self.borrowed = Arena(), units
         self.shape = read_shape(layers, self.arena)
-        self.borrowed = (input_centre, input_scale, output_centre, output_scale)
-        self.input_centre = <const double*>address(input_centre, self.shape.inputs, 8)
-        self.input_scale = <const double*>address(input_scale, self.shape.inputs, 8)
-        self.output_centre = <const double*>address(output_centre, self.shape.outputs, 8)
-        self.output_scale = <const double*>address(output_scale, self.shape.outputs, 8)
-        self.members, self.member_reals = len(weights), inference.packed_reals(&self.shape)
-        cdef const double* flat = <const double*>address(
-            weights, self.members * self.shape.weights, 8)
-        self.packed = <real*>self.arena.take(self.members, self.member_reals * sizeof(real))
-        for k in range(self.members):
-            inference.pack(&self.shape, flat + k * self.shape.weights,
-                           self.packed + k * self.member_reals)
-
-    cdef Py_ssize_t predict_block(self, const double* x, Py_ssize_t rows, real* scratch,
-                                  Py_ssize_t room, double* out) noexcept nogil:
-        """Returns the first row that is not finite, or `rows`."""
-        cdef Py_ssize_t inputs = self.shape.inputs, outputs = self.shape.outputs
-        cdef Py_ssize_t row, j, k, bad = rows
-        cdef const real* member
-        cdef double* y
-        cdef bint finite
-        for row in range(rows - 1, -1, -1):
-            finite = True
-            for j in range(inputs):
-                scratch[row * inputs + j] = <real>(
-                    (x[row * inputs + j] - self.input_centre[j]) / self.input_scale[j])
-            for j in range(inputs):
-                finite &= isfinite(scratch[row * inputs + j]) != 0
-            bad = bad if finite else row
-        for j in range(rows * outputs):
-            out[j] = 0
-        for k in range(self.members):
-            member = inference.forward(&self.shape, self.packed + k * self.member_reals, scratch,
-                                       rows, scratch + room, scratch + 2 * room)
-            for row in range(rows):
-                for j in range(outputs):
-                    out[row * outputs + j] += member[row * inference.padded(outputs) + j]
-        for row in range(bad):
-            y = out + row * outputs
-            for j in range(outputs):
-                y[j] = y[j] / self.members * self.output_scale[j] + self.output_centre[j]
-                if not isfinite(y[j]):
-                    return row
-        return bad
-
-    cdef Py_ssize_t predict_rows(self, const double* x, Py_ssize_t first, Py_ssize_t end,
-                                 real* scratch, Py_ssize_t room, double* out) noexcept nogil:
-        """Returns the first row that is not finite, or `end`."""
-        cdef Py_ssize_t rows, good
-        while first < end:
-            rows = min(<Py_ssize_t>PREDICTED_ROWS, end - first)
-            good = self.predict_block(x + first * self.shape.inputs, rows, scratch, room,
-                                      out + first * self.shape.outputs)
-            first += good
-            if good < rows:
-                break
-        return first
+        self.average = borrow_units(&self.shape, units, 1)
+        self.average.members = members
+        self.average.packed = <real*>self.arena.take(members,
+                                                     packed_reals(&self.shape) * sizeof(real))
+        self.share = 1 + WORK_BETWEEN_SIGNALS // (max(members, 1) * packed_reals(&self.shape))
+        inference.pack_members(&self.average, <const double*>address(weights,
+                                                                     members * self.shape.weights,
+                                                                     8))
 
     def predict(self, inputs, outputs):
         cdef const double* x
         cdef Py_ssize_t rows = borrow(inputs, 8, False, <void**>&x) // self.shape.inputs
         cdef double* out = <double*>address(outputs, rows * self.shape.outputs, 8, True)
-        cdef Py_ssize_t room = round_up(self.shape.widest, LINE_REALS) * max(
-            min(rows, <Py_ssize_t>PREDICTED_ROWS), <Py_ssize_t>LANES)
-        cdef Py_ssize_t end, done = 0
-        cdef Py_ssize_t share = 1 + WORK_BETWEEN_SIGNALS // (self.members * self.member_reals)
+        cdef Py_ssize_t end, done = 0, room = room_for(&self.shape, rows)
         cdef void* memory = malloc(3 * room * sizeof(real) + ALIGNMENT)
         cdef real* scratch = <real*>round_up(<Py_ssize_t>memory, ALIGNMENT)
         if memory == NULL:
             raise MemoryError("cannot allocate room to predict")
         try:
             while done < rows:
-                end = min(rows, done + share)
+                end = min(rows, done + self.share)
                 with nogil:
-                    done = self.predict_rows(x, done, end, scratch, room, out)
+                    done = inference.predict_rows(&self.average, x, done, end, scratch, room, out)
                 if done < end:
                     return done
                 PyErr_CheckSignals()
             return -1
         finally:
             free(memory)
+
+
+cdef int64_t* rows_by_model(const int64_t* which, Py_ssize_t rows, int64_t* ends, Py_ssize_t models,
+                            Arena arena) except NULL:
+    """A counting sort. `ends` starts as zeros, and is left with the end of each model's rows."""
+    cdef int64_t* order = <int64_t*>arena.take(rows, 8)
+    cdef Py_ssize_t k, total = 0
+    for k in range(rows):
+        if not 0 <= which[k] < models:
+            raise ValueError(f"the engine expected one of {models} models, not {which[k]}")
+        ends[which[k]] += 1
+    for k in range(models):
+        ends[k], total = total, total + ends[k]
+    for k in range(rows):
+        order[ends[which[k]]] = k
+        ends[which[k]] += 1
+    return order
+
+
+def predict_each(layers, weights, tuple units, which, inputs, outputs):
+    cdef Arena arena = Arena()
+    cdef Shape shape = read_shape(layers, arena)
+    cdef Py_ssize_t models = len(weights), members = weights.shape[1], n = shape.inputs
+    cdef Py_ssize_t m = shape.outputs, room = room_for(&shape, BLOCK_ROWS), rows = len(which)
+    cdef Py_ssize_t model, first = 0, count, good, k, j, work = 0
+    cdef const double* flat = <const double*>address(weights, models * members * shape.weights, 8)
+    cdef const double* x = <const double*>address(inputs, rows * n, 8)
+    cdef double* out = <double*>address(outputs, rows * m, 8, True)
+    cdef int64_t* ends = <int64_t*>arena.take(models, 8)
+    cdef int64_t* order = rows_by_model(<const int64_t*>address(which, rows, 8), rows, ends, models,
+                                        arena)
+    cdef double* block = <double*>arena.take(BLOCK_ROWS * (n + m), 8)
+    cdef real* scratch = <real*>arena.take(3 * room, sizeof(real))
+    cdef Average average = borrow_units(&shape, units, models)
+    average.members = members
+    average.packed = <real*>arena.take(members, packed_reals(&shape) * sizeof(real))
+    for model in range(models):
+        if first < ends[model]:
+            inference.pack_members(&average, flat + model * members * shape.weights)
+        while first < ends[model]:
+            count = min(<Py_ssize_t>BLOCK_ROWS, ends[model] - first)
+            for k in range(count):
+                for j in range(n):
+                    block[k * n + j] = x[order[first + k] * n + j]
+            for k in range(first + count, min(first + 2 * count, rows)):  # they lie anywhere
+                prefetch(<const vec*>(x + order[k] * n))
+            good = inference.predict_rows(&average, block, 0, count, scratch, room,
+                                          block + BLOCK_ROWS * n)
+            if good < count:
+                return order[first + good]
+            for k in range(count):
+                for j in range(m):
+                    out[order[first + k] * m + j] = block[BLOCK_ROWS * n + k * m + j]
+            first, work = first + count, work + count * members * shape.weights
+            if work > WORK_BETWEEN_SIGNALS:
+                work = 0
+                with nogil:  # other threads get their turn
+                    pass
+                PyErr_CheckSignals()
+        average.input_centre += n
+        average.input_scale += n
+        average.output_centre += m
+        average.output_scale += m
+    return -1

@@ -1,15 +1,34 @@
 # A batch of trials in tally.
 
 cimport cython
-from libc.stdint cimport int8_t, int32_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 
 cimport fastbp.engine.batch.driver as driver
+cimport fastbp.engine.batch.feed as feed
 cimport fastbp.engine.batch.stopping as stopping
 cimport fastbp.engine.evaluation.tiles as tiles
 from fastbp.engine.batch.protocol cimport Trials
 from fastbp.engine.evaluation.problem cimport Problem
 from fastbp.engine.maths.algebra cimport read_trial, write_trial
 from fastbp.engine.maths.simd cimport lane_of, lanes_of, no_lanes, real, vec
+from fastbp.engine.network.initial cimport recipe_length
+
+
+cdef feed.Sets borrow_sets(const Problem* problem, sets, Py_ssize_t count) except *:
+    cdef feed.Sets to
+    cdef Py_ssize_t rows[3]
+    cdef Py_ssize_t k, part
+    cdef const int64_t* span
+    rows[0] = borrow(sets.X, 8, False, <void**>&to.rows.x) // problem.shape.inputs
+    rows[1] = borrow(sets.y, 8, False, <void**>&to.rows.y) // problem.shape.outputs
+    rows[2] = to.rows.rows = borrow(sets.weight, 8, False, <void**>&to.rows.weights)
+    to.spans = <const int64_t*>address(sets.spans, count * <int>feed.SPAN, 8)
+    for k in range(count):
+        span = to.spans + k * <int>feed.SPAN
+        for part in range(3):
+            if not (span[part] >= 0 and 0 < span[<int>feed.LENGTH] <= rows[part] - span[part]):
+                raise ValueError(f"the engine expected the rows of set {k} within the arrays")
+    return to
 
 
 @cython.final
@@ -20,6 +39,7 @@ cdef class Trainer:
     """
 
     cdef driver.Batch batch
+    cdef feed.Feed feed
     cdef Evaluator evaluator
     cdef Arena arena
     cdef object borrowed
@@ -27,12 +47,12 @@ cdef class Trainer:
     cdef double* shard_errors
 
     def __cinit__(self, Objective objective not None, str kernel, dict settings, criteria,
-                  uint64_t seed, uint64_t first_trial, start, Py_ssize_t groups, results):
+                  uint64_t seed, uint64_t first_trial, start, Py_ssize_t groups, results, own=None):
         cdef driver.Batch* batch = &self.batch
         cdef const Problem* problem = &objective.problem
         cdef Py_ssize_t k
         self.arena, self.evaluator = Arena(), Evaluator(objective)
-        self.borrowed = (start, tuple(results))
+        self.borrowed = (start, tuple(results), own)
         batch.problem, batch.work, batch.recipe = problem, &self.evaluator.work, objective.recipe
         batch.rule = batch_rule(kernel, settings, problem)
         batch.criteria = stopping.Criteria(
@@ -44,6 +64,8 @@ cdef class Trainer:
         if start is not None:
             batch.given_start = <const double*>address(start, problem.shape.weights, 8)
         self.bind_results(results)
+        if own is not None:
+            self.bind_feed(own)
         batch.group_count = groups
         batch.groups = <driver.Group*>self.arena.take(groups, sizeof(driver.Group))
         for k in range(groups):
@@ -60,12 +82,31 @@ cdef class Trainer:
             to.weights = <double*>address(results.weights, n * self.batch.problem.shape.weights, 8,
                                           True)
 
+    cdef bind_feed(self, own):
+        cdef const Problem* problem = self.batch.problem
+        cdef feed.Feed* to = &self.feed
+        cdef Py_ssize_t n = self.batch.count
+        to.training = borrow_sets(problem, own.training, n)
+        if problem.validation.rows:
+            to.validation = borrow_sets(problem, own.validation, n)
+        to.numbers = <const int64_t*>address(own.numbers, n, 8)
+        to.penalties = <const double*>address(own.penalties, n, 8)
+        to.recipes = <const double*>address(own.recipes, n * recipe_length(&problem.shape), 8)
+        if own.starts is not None:
+            to.starts = <const double*>address(own.starts, n * problem.shape.weights, 8)
+        self.batch.feed = to
+
     cdef open_group(self, driver.Group* group):
         cdef driver.Batch* batch = &self.batch
         cdef Trials* trials = &group.trials
+        cdef Problem* own
         cdef Py_ssize_t k, length = batch.problem.space.vecs
         cdef vec* memory = self.arena.vecs((batch.rule.vectors + 3) * length)
         trials.space, trials.problem = batch.problem.space, batch.problem
+        if batch.feed != NULL:
+            trials.problem = own = <Problem*>self.arena.take(1, sizeof(Problem))
+            own[0] = batch.problem[0]
+            allocate_data(own, self.arena, own.decay != NULL)
         trials.settings = batch.rule.settings.values
         trials.work = batch.work
         trials.weights, trials.gradient = memory, memory + length
@@ -86,6 +127,8 @@ cdef class Trainer:
         cdef double* rows = NULL
         if self.batch.rule.propose == NULL and self.batch.rule.propose_together == NULL:
             raise ValueError("a custom rule advances by observe and accept")
+        if self.batch.feed != NULL and self.batch.group_count > 1:
+            raise ValueError("trials with data of their own advance one vector at a time")
         if history is not None:
             rows = <double*>address(history, 4 * budget, 8, True)
         with nogil:

@@ -1,13 +1,12 @@
 # A training problem as the engine sees it. Read-only, so all threads share one.
 
 from fastbp.engine.maths.algebra cimport Space
-from fastbp.engine.maths.simd cimport LANES, LINE_REALS, lane_of, real, round_up, splat, vec
+from fastbp.engine.maths.simd cimport LANES, lane_of, real, splat, vec
 from fastbp.engine.network.loss cimport Loss
 from fastbp.engine.network.shape cimport Shape
 
 cdef enum:
     LANE_ROWS = 4  # rows in a block of the lane layout
-    ONE_STRAND = 6  # blocks, at most; adding strands would cost so few rows too much
 
 cdef struct Data:
     # Blocks of rows, each stored column by column: inputs, ones, targets, row weights. Rows that
@@ -38,30 +37,6 @@ cdef struct Problem:
 
 cdef inline Py_ssize_t block_vecs(const Problem* problem) noexcept nogil:
     return (problem.shape.inputs + problem.shape.outputs + 2) * problem.span
-
-
-cdef inline Py_ssize_t divide_rows(const Problem* problem, Data* data) noexcept nogil:
-    """Set the blocks and strands of `data.rows`. Returns the rows to store, padding included."""
-    data.strand = data.count = (data.rows + problem.block_rows - 1) // problem.block_rows
-    if problem.space.tiled:
-        return data.rows
-    if data.count > ONE_STRAND:
-        data.strand = max((data.count + LINE_REALS - 1) // LINE_REALS, 2)
-        data.spread = problem.space.trials < LANES
-    if data.spread:
-        data.count = round_up(data.count, data.strand * LANES) // LANES
-    return data.count * LANE_ROWS * (LANES if data.spread else 1)
-
-
-cdef inline Py_ssize_t place_of(const Problem* problem, const Data* data,
-                                Py_ssize_t row) noexcept nogil:
-    """How many numbers of the blocks come before a row's first."""
-    cdef Py_ssize_t index = row // problem.block_rows, strand, lane = 0
-    if data.spread:
-        strand = index // data.strand
-        index, lane = strand // LANES * data.strand + index % data.strand, strand % LANES
-    return (index * block_vecs(problem) * LANES
-            + row % problem.block_rows * (1 if problem.space.tiled else LANES) + lane)
 
 
 cdef inline const vec* block_at(const Problem* problem, const Data* data,

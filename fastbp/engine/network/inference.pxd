@@ -1,11 +1,26 @@
 # Outputs of a trained network. Units lie across the lanes, so that a single row is cheap.
 
+from libc.math cimport isfinite
+
 from fastbp.engine.maths.simd cimport (
-    FROM_ZERO, LANES, Product, lane_of, multiply, real, round_up, splat, vec,
+    FROM_ZERO, LANES, LINE_REALS, Product, lane_of, multiply, real, round_up, splat, vec,
 )
 from fastbp.engine.network.activation cimport activate
 from fastbp.engine.network.shape cimport Layer, Shape
 from fastbp.engine.network.softmax cimport softmax
+
+cdef enum:
+    BLOCK_ROWS = 24  # at a time
+
+cdef struct Average:
+    # The mean of some networks, between two changes of units.
+    const Shape* shape
+    Py_ssize_t members
+    real* packed
+    const double* input_centre
+    const double* input_scale
+    const double* output_centre
+    const double* output_scale
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t units) noexcept nogil:
@@ -32,6 +47,13 @@ cdef inline void pack(const Shape* shape, const double* weights, real* packed) n
                 packed[i * padded(layer.units) + unit] = <real>weights[
                     layer.offset + unit * layer.columns + i]
         packed += (layer.inputs + 1) * padded(layer.units)
+
+
+cdef inline void pack_members(const Average* average, const double* weights) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(average.members):
+        pack(average.shape, weights + k * average.shape.weights,
+             average.packed + k * packed_reals(average.shape))
 
 
 cdef inline void _softmax(real* row, Py_ssize_t units, vec* scratch) noexcept nogil:
@@ -74,3 +96,57 @@ cdef inline const real* forward(const Shape* shape, const real* packed, const re
         inputs, stride = front, width
         front, back = back, front
     return inputs
+
+
+cdef inline Py_ssize_t room_for(const Shape* shape, Py_ssize_t rows) noexcept nogil:
+    """A third of the scratch memory that `predict_rows` needs."""
+    return round_up(shape.widest, LINE_REALS) * max(min(rows, <Py_ssize_t>BLOCK_ROWS),
+                                                    <Py_ssize_t>LANES)
+
+
+cdef inline Py_ssize_t _predict_block(const Average* average, const double* x, Py_ssize_t rows,
+                                      real* scratch, Py_ssize_t room, double* out) noexcept nogil:
+    """Returns the first row that is not finite, or `rows`."""
+    cdef Py_ssize_t inputs = average.shape.inputs, outputs = average.shape.outputs
+    cdef Py_ssize_t row, j, k, bad = rows
+    cdef const real* member
+    cdef double* y
+    cdef bint finite
+    for row in range(rows - 1, -1, -1):
+        finite = True
+        for j in range(inputs):
+            scratch[row * inputs + j] = <real>(
+                (x[row * inputs + j] - average.input_centre[j]) / average.input_scale[j])
+        for j in range(inputs):
+            finite &= isfinite(scratch[row * inputs + j]) != 0
+        bad = bad if finite else row
+    for j in range(rows * outputs):
+        out[j] = 0
+    for k in range(average.members):
+        member = forward(average.shape, average.packed + k * packed_reals(average.shape), scratch,
+                         rows, scratch + room, scratch + 2 * room)
+        for row in range(rows):
+            for j in range(outputs):
+                out[row * outputs + j] += member[row * padded(outputs) + j]
+    for row in range(bad):
+        y = out + row * outputs
+        for j in range(outputs):
+            y[j] = y[j] / average.members * average.output_scale[j] + average.output_centre[j]
+            if not isfinite(y[j]):
+                return row
+    return bad
+
+
+cdef inline Py_ssize_t predict_rows(const Average* average, const double* x, Py_ssize_t first,
+                                    Py_ssize_t end, real* scratch, Py_ssize_t room,
+                                    double* out) noexcept nogil:
+    """Returns the first row that is not finite, or `end`."""
+    cdef Py_ssize_t rows, good
+    while first < end:
+        rows = min(<Py_ssize_t>BLOCK_ROWS, end - first)
+        good = _predict_block(average, x + first * average.shape.inputs, rows, scratch, room,
+                              out + first * average.shape.outputs)
+        first += good
+        if good < rows:
+            break
+    return first

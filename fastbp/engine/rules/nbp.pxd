@@ -11,12 +11,12 @@ cimport fastbp.engine.online.rules.nbp as online
 cimport fastbp.engine.online.sample as sample
 from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
 from fastbp.engine.evaluation.problem cimport Problem, block_at
-from fastbp.engine.maths.simd cimport LANES, lanes_of, no_lanes, real, splat
+from fastbp.engine.maths.simd cimport LANES, flattened, lanes_of, no_lanes, real, splat
 from fastbp.engine.online.layers cimport exchange_weights
 from fastbp.engine.online.learner cimport Learner, reals_needed, set_up
 
 
-cdef inline void _propose_on_tiles(Trials* trials) noexcept nogil:
+cdef inline flattened _propose_on_tiles(Trials* trials) noexcept nogil:
     cdef const Problem* problem = trials.problem
     cdef Py_ssize_t inputs = problem.shape.inputs, outputs = problem.shape.outputs, row, j
     cdef Py_ssize_t reals = reals_needed(&problem.shape)

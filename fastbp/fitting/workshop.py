@@ -1,0 +1,189 @@
+"""Runs the trainings that fits ask for. Those of many small fits share the lanes.
+
+A fit is a generator: it yields a `Job`, and is sent its `Trained`. So one search is written as if
+it ran alone, and hundreds of them can wait for the same call of the engine.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Generator, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastbp._checks import Floats
+from fastbp._threads import map_in_threads
+from fastbp.batch.problem import Problem
+from fastbp.batch.sets import LENGTH, Indices, end_to_end
+from fastbp.batch.stack import Stack
+from fastbp.batch.stacked_trials import run_stacked
+from fastbp.batch.stepping import Setup
+from fastbp.batch.training import Run, train
+from fastbp.engine.records import STATUSES, Sets, Status
+from fastbp.model.initial import for_standardised_inputs, scale_inputs
+from fastbp.model.models import outputs_of_each
+from fastbp.model.rows import Rows
+from fastbp.model.scaling import Scaling
+from fastbp.rules import Rule
+
+_WORK_WORTH_THREADS = 100_000  # rows times weights
+
+_Result = TypeVar("_Result")
+
+
+class Stopping(NamedTuple):
+    max_epochs: int
+    tolerance: float
+    patience: int
+    layout: str | None = None
+
+
+class Tables(NamedTuple):
+    """Scaled tables, end to end."""
+
+    rows: Rows
+    lengths: Indices
+
+
+class Job(NamedTuple):
+    """A network to train on each table. Weights are for the inputs as they stand."""
+
+    tables: Tables
+    penalty: float
+    starts: Floats
+    relevance: Floats  # each table's factors for its inputs, while it trains
+    stopping: Stopping
+    tested: Tables | None = None  # each network gives its outputs for one of these
+    watched: Tables | None = None  # or stops on it
+
+
+class Trained(NamedTuple):
+    weights: Floats
+    errors: Floats  # by which to choose among the starts
+    diverged: NDArray[np.bool_]
+    outputs: Floats
+
+
+Steps: TypeAlias = Generator[Job, Trained, _Result]
+
+
+class Workshop:
+    """`pattern` has the network, loss and type that all the fits share."""
+
+    def __init__(self, pattern: Problem, rule: Rule, seed: int, threads: int | None) -> None:
+        self.pattern, self.network, self.rule = pattern, pattern.network, rule
+        self.seed, self._threads = seed, threads
+        self._fresh: list[Floats] = []
+
+    def fresh(self, count: int) -> Floats:
+        """The first `count` starts. They are the same for any standardised table."""
+        for k in range(len(self._fresh), count):
+            drawn = self.pattern.initial_weights(self.seed, k)
+            self._fresh.append(for_standardised_inputs(self.network, drawn))
+        return np.array(self._fresh[:count])
+
+    def complete(self, fits: Sequence[Steps[_Result]]) -> list[_Result | ValueError]:
+        """Each fit's result, or the error that ended it."""
+        results: list[Any] = [None] * len(fits)
+        answers: dict[int, Any] = dict.fromkeys(range(len(fits)))
+        while answers:
+            alike: dict[tuple[Stopping, int], dict[int, Job]] = defaultdict(dict)
+            for k, answer in answers.items():
+                try:
+                    job = (
+                        fits[k].throw(answer)
+                        if isinstance(answer, ValueError)
+                        else fits[k].send(answer)
+                    )
+                except StopIteration as end:
+                    results[k] = end.value
+                except ValueError as error:
+                    results[k] = error
+                else:
+                    alike[job.stopping, k if self._is_large(job) else -1][k] = job
+            answers = {}
+            for jobs in alike.values():
+                answers.update(zip(jobs, self._answers(list(jobs.values())), strict=True))
+        return results
+
+    def _is_large(self, job: Job) -> bool:
+        return len(job.tables.rows.X) * self.network.n_weights > _WORK_WORTH_THREADS * len(
+            job.starts
+        )
+
+    def _answers(self, jobs: list[Job]) -> Sequence[Trained | ValueError]:
+        try:
+            return self._do(jobs)
+        except ValueError as error:  # a rule may refuse one table: find which
+            return [error] if len(jobs) == 1 else [self._answers([job])[0] for job in jobs]
+
+    def _do(self, jobs: list[Job]) -> list[Trained]:
+        tables, penalties, starts, relevances, stoppings, tested, watched = zip(*jobs, strict=True)
+        counts, relevance = list(map(len, starts)), np.concatenate(relevances)
+        training = _joined(tables)
+        np.multiply(training.X, relevance.repeat(training.spans[:, LENGTH], axis=0), out=training.X)
+        stack = Stack(
+            self.pattern.replace(**stoppings[0]._asdict()),
+            training,
+            watched[0] and _joined(watched),
+            np.repeat(penalties, counts),
+        )
+        # Only a run's history has the error on the watched rows, by which starts are compared.
+        in_turn = self._is_large(jobs[0]) or (watched[0] and counts[0] > 1)
+        learn = self._train_in_turn if in_turn else self._train_together
+        weights, errors, diverged = learn(
+            stack, scale_inputs(self.network, np.concatenate(starts), 1 / relevance)
+        )
+        weights = scale_inputs(self.network, weights, relevance)
+        outputs, rows = np.empty((0, 0)), [0] * len(jobs)
+        if tested[0]:
+            outputs, rows = self._outputs(weights, _joined(tested)), [len(t.rows.X) for t in tested]
+        parts = (_cut(array, counts) for array in (weights, errors, diverged))
+        return list(map(Trained, *parts, _cut(outputs, rows)))
+
+    def _train_together(self, stack: Stack, starts: Floats) -> tuple[Floats, Floats, Any]:
+        setup = Setup.checked(stack, self.rule, 0, None)
+        outcomes = run_stacked(setup, stack, range(len(stack)), self.network.n_weights, starts)
+        return outcomes.weights, outcomes.error, outcomes.codes == STATUSES.index(Status.DIVERGED)
+
+    def _train_in_turn(self, stack: Stack, starts: Floats) -> tuple[Floats, Floats, Any]:
+        """The same bits, with threads for the tables or else within the one table."""
+        within = self._threads if len(stack) == 1 else 1
+
+        def train_one(k: int) -> Run:
+            return train(stack[k], self.rule, weights=starts[k], threads=within)
+
+        runs = (
+            map_in_threads(train_one, range(len(stack)), self._threads)
+            if len(stack) > 1
+            else [train_one(0)]
+        )
+        diverged = np.array([run.status is Status.DIVERGED for run in runs])
+        return (
+            np.array([run.weights for run in runs]),
+            np.array(list(map(watched_error, runs))),
+            diverged,
+        )
+
+    def _outputs(self, weights: Floats, tested: Sets) -> Floats:
+        count, n, m = len(weights), self.network.n_inputs, self.network.n_outputs
+        inputs, outputs = (Scaling(np.zeros((count, k)), np.ones((count, k))) for k in (n, m))
+        which = np.arange(count, dtype=np.int64).repeat(tested.spans[:, LENGTH])
+        return outputs_of_each(self.network, weights[:, None], inputs, outputs, which, tested.X)
+
+
+def watched_error(run: Run) -> float:
+    watched = run.history.validation_error
+    return run.error if watched is None else float(watched.min())
+
+
+def _joined(tables: Sequence[Tables]) -> Sets:
+    rows, lengths = zip(*tables, strict=True)
+    return end_to_end(rows, np.concatenate(lengths))
+
+
+def _cut(array: NDArray[Any], lengths: list[int]) -> list[NDArray[Any]]:
+    return [array[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
