@@ -69,7 +69,7 @@ def plan_course(
     """`scored` cross-validates even a given penalty. `fit_examples` explains the rest."""
     rows, held = examples.rows.merged(), None
     mean_weight = float(rows.weight.mean())
-    examples = replace(examples, rows=rows._replace(weight=rows.weight / mean_weight))
+    examples = examples.with_rows(Rows(rows.X, rows.y, rows.weight / mean_weight))
     if options.validation is not None:
         examples, held = examples.split(options.validation, options.seed)
     preparation = examples.preparation() if earlier is None else earlier.preparation
@@ -78,20 +78,24 @@ def plan_course(
     if penalty is None and options.penalty is not None:
         penalty = options.penalty / mean_weight
 
+    rows = preparation.scaled(examples.rows)
     if (penalty is None or scored) and _can_cross_validate(examples):
-        folds = Folds(examples, preparation.scaled(examples.rows), workshop)
+        folds = Folds(examples, rows, workshop)
         if penalty is None:
             found = yield from Search(folds).best()
-            relevance = np.sqrt(np.square(found.relevance).mean(axis=0))
-            inputs = replace(preparation.inputs, scale=preparation.inputs.scale / relevance)
-            penalty, preparation = found.penalty, replace(preparation, inputs=inputs)
-            starts = [scale_inputs(workshop.network, found.weights[0], 1 / relevance)]
+            penalty, starts = found.penalty, [found.weights[0]]
+            if found.relevance is not folds.even:
+                relevance = np.sqrt(np.square(found.relevance).mean(axis=0))
+                inputs = replace(preparation.inputs, scale=preparation.inputs.scale / relevance)
+                preparation = replace(preparation, inputs=inputs)
+                starts = [scale_inputs(workshop.network, starts[0], 1 / relevance)]
+                rows = preparation.scaled(examples.rows)
         else:
             found = yield from folds.fit(penalty, folds.even, folds.fresh)
         score = folds.score(found)
     return Course(
         preparation,
-        preparation.scaled(examples.rows),
+        rows,
         None if held is None else preparation.scaled(held.rows),
         mean_weight,
         _SMALL_TABLE_PENALTY if penalty is None else penalty,
@@ -105,5 +109,5 @@ def divergence(rule: Rule) -> ValueError:
 
 
 def _can_cross_validate(examples: Examples) -> bool:
-    too_few = 4 if examples.targets.classes is None else _TRUTH_TABLE_ROWS
-    return bool(examples.groups().max() >= too_few)
+    groups = examples.groups()
+    return len(examples) > 4 if groups is None else bool(groups.max() >= _TRUTH_TABLE_ROWS)

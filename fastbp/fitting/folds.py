@@ -26,6 +26,7 @@ class Candidate(NamedTuple):
     weights: Floats
     outputs: Floats
     losses: Floats
+    loss: float  # their mean
 
 
 class Folds:
@@ -58,12 +59,15 @@ class Folds:
         weights, _, _, outputs = yield Job(
             self._training, penalty, starts, relevance, stopping, self._held
         )
+        losses = self._losses(outputs)
         # Copies, so that a slow search does not keep the results of all the others alive.
-        return Candidate(penalty, relevance, weights.copy(), outputs.copy(), self._losses(outputs))
+        return Candidate(
+            penalty, relevance, weights.copy(), outputs.copy(), losses, self.mean(losses)
+        )
 
     def _losses(self, outputs: Floats) -> Floats:
         """Squared errors; for classes the Brier score, which no single row can dominate."""
-        return np.asarray(np.square(outputs - self._held.rows.y).sum(axis=1))
+        return np.asarray(np.add.reduce(np.square(outputs - self._held.rows.y), axis=1))
 
     def misses(self, candidate: Candidate) -> Floats:
         """1 for the rows whose Brier score is worse than that of a tie between two classes."""
@@ -75,7 +79,7 @@ class Folds:
         if self.classifies:
             found, true = map(self._targets.class_indices, (candidate.outputs, self._held.rows.y))
             return self.mean((found == true).reshape(len(true), -1).mean(axis=1))
-        return 1 - self.mean(candidate.losses) / self.null_loss if self.null_loss else math.nan
+        return 1 - candidate.loss / self.null_loss if self.null_loss else math.nan
 
     def mean(self, values: Floats) -> float:
         return float(np.add.reduce(self._share * values))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     pass
 
 # In a batch. More groups leave fewer lanes idle, and take more memory.
-_MOST_GROUPS, _MOST_VALUES = 128, 200_000
+_MOST_GROUPS, _MOST_VALUES = 256, 200_000
 
 
 class Batch(NamedTuple):
@@ -64,7 +64,7 @@ class Grouped:
             kept = ~np.isin(codes, list(faults))
             X, y, codes, weight = X[kept], y[kept], codes[kept], weight[kept]
         table = Examples.of(Columns.of(X), Targets.of(y, task), X, y)
-        examples = Examples(table.columns, table.targets, table.rows._replace(weight=weight))
+        examples = table.with_rows(table.rows._replace(weight=weight))
         named = isinstance(column.name, str) and (position is not None or is_series(as_pandas(by)))
         return cls(examples, codes, labels, str(column.name) if named else None, faults)
 

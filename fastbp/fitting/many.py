@@ -163,9 +163,8 @@ def _fit_group(
     count = len(course.starts)
 
     def for_each_start(rows: Rows) -> Tables:
-        return Tables(
-            rows.take(np.tile(np.arange(len(rows.X)), count)), np.full(count, len(rows.X), np.int64)
-        )
+        copies = rows if count == 1 else rows.take(np.tile(np.arange(len(rows.X)), count))
+        return Tables(copies, np.full(count, len(rows.X), np.int64))
 
     for values in course.held[:2] if course.held else ():
         check_magnitude("a scaled validation row", values, options.dtype)

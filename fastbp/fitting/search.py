@@ -37,7 +37,7 @@ class Search:
         folds = self._folds
         first = yield from folds.fit(_FIRST, folds.even, folds.fresh)
         best = yield from self._walk(first)
-        if best.penalty > 3 * _LIGHT and folds.mean(best.losses) > folds.null_loss / 2:
+        if best.penalty > 3 * _LIGHT and best.loss > folds.null_loss / 2:
             best = yield from self._seek_detail(best)
         return (yield from self._focus(best)) if folds.network.n_inputs > 1 else best
 
@@ -63,9 +63,11 @@ class Search:
         folds = self._folds
         if folds.classifies:  # a faint signal barely moves the loss, yet it decides labels
             tried = [each for each in tried if not folds.is_null(each)] or tried
-        best = min(tried, key=lambda each: folds.mean(each.losses))
-        close = [each for each in tried if not folds.beats(best.losses, each.losses, _SLIGHTLY)]
-        return max(close, key=lambda each: each.penalty)
+        best = min(tried, key=lambda each: each.loss)
+        for each in sorted(tried, key=lambda each: -each.penalty):
+            if each is best or not folds.beats(best.losses, each.losses, _SLIGHTLY):
+                break
+        return each
 
     def _seek_detail(self, smooth: Candidate) -> Steps[Candidate]:
         """Jump to a light penalty: waves and spirals lie beyond a plateau that ends the walk."""

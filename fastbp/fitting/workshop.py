@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Generator, Sequence
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -76,6 +77,7 @@ class Workshop:
     def __init__(self, pattern: Problem, rule: Rule, seed: int, threads: int | None) -> None:
         self.pattern, self.network, self.rule = pattern, pattern.network, rule
         self.seed, self._threads = seed, threads
+        self._stopped = cache(lambda stopping: pattern.replace(**stopping._asdict()))
         self._fresh: list[Floats] = []
 
     def fresh(self, count: int) -> Floats:
@@ -124,9 +126,12 @@ class Workshop:
         tables, penalties, starts, relevances, stoppings, tested, watched = zip(*jobs, strict=True)
         counts, relevance = list(map(len, starts)), np.concatenate(relevances)
         training = _joined(tables)
-        np.multiply(training.X, relevance.repeat(training.spans[:, LENGTH], axis=0), out=training.X)
+        start, uneven = np.concatenate(starts), (relevance != 1).any()
+        if uneven:
+            training.X[:] *= relevance.repeat(training.spans[:, LENGTH], axis=0)
+            start = scale_inputs(self.network, start, 1 / relevance)
         stack = Stack(
-            self.pattern.replace(**stoppings[0]._asdict()),
+            self._stopped(stoppings[0]),
             training,
             watched[0] and _joined(watched),
             np.repeat(penalties, counts),
@@ -134,10 +139,9 @@ class Workshop:
         # Only a run's history has the error on the watched rows, by which starts are compared.
         in_turn = self._is_large(jobs[0]) or (watched[0] and counts[0] > 1)
         learn = self._train_in_turn if in_turn else self._train_together
-        weights, errors, diverged = learn(
-            stack, scale_inputs(self.network, np.concatenate(starts), 1 / relevance)
-        )
-        weights = scale_inputs(self.network, weights, relevance)
+        weights, errors, diverged = learn(stack, start)
+        if uneven:
+            weights = scale_inputs(self.network, weights, relevance)
         outputs, rows = np.empty((0, 0)), [0] * len(jobs)
         if tested[0]:
             outputs, rows = self._outputs(weights, _joined(tested)), [len(t.rows.X) for t in tested]
@@ -145,7 +149,9 @@ class Workshop:
         return list(map(Trained, *parts, _cut(outputs, rows)))
 
     def _train_together(self, stack: Stack, starts: Floats) -> tuple[Floats, Floats, Any]:
-        setup = Setup.checked(stack, self.rule, 0, None)
+        setup = Setup(stack.one_row, self.rule, 0, False)
+        if self.rule.counts_rows:  # only such a rule may refuse a table's weights
+            setup = Setup.checked(stack, self.rule, 0, False)
         outcomes = run_stacked(setup, stack, range(len(stack)), self.network.n_weights, starts)
         return outcomes.weights, outcomes.error, outcomes.codes == STATUSES.index(Status.DIVERGED)
 

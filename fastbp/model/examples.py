@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -65,29 +65,33 @@ class Examples:
             raise ValueError(f"a row weighs {weight.max():g}; the limit is {limits.MAX_ROW_WEIGHT}")
         if not weight.any():
             raise ValueError("every row has a weight of zero")
-        return Examples(self.columns, self.targets, Rows(X, y, weight).in_use())
+        return self.with_rows(Rows(X, y, weight).in_use())
 
     def __len__(self) -> int:
         return len(self.rows.X)
 
     def take(self, chosen: NDArray[Any] | slice) -> Examples:
-        return replace(self, rows=self.rows.take(chosen))
+        return self.with_rows(self.rows.take(chosen))
 
-    def groups(self) -> NDArray[np.intp]:
-        """A number for each row, shared by the rows that must stay in one fold.
+    def with_rows(self, rows: Rows) -> Examples:
+        return Examples(self.columns, self.targets, rows)
+
+    def groups(self) -> NDArray[np.intp] | None:
+        """A number for each row, shared by the rows that must stay in one fold; or None.
 
         Equal rows are merged, so a row's twin of another class would otherwise testify against it.
         """
-        return np.arange(len(self)) if self.targets.classes is None else distinct(self.rows.X)[1]
+        return None if self.targets.classes is None else distinct(self.rows.X)[1]
 
     def folds(
         self, count: int, seed: int, groups: NDArray[np.intp] | None = None
     ) -> NDArray[np.intp]:
         """Each row's fold, stratified by target."""
-        groups = np.arange(len(self)) if groups is None else groups
-        dealt = groups[self._dealing_order(seed)]
-        first_seen = np.unique(dealt, return_index=True)[1]
-        return np.asarray(np.argsort(np.argsort(first_seen))[groups] % count)
+        order = self._dealing_order(seed)
+        if groups is None:
+            return np.asarray(order.argsort() % count)
+        first_seen = np.unique(groups[order], return_index=True)[1]
+        return np.asarray(first_seen.argsort().argsort()[groups] % count)
 
     def _dealing_order(self, seed: int) -> NDArray[np.intp]:
         """A shuffle that keeps like targets together, so that every k-th row is a fair sample."""
@@ -95,8 +99,8 @@ class Examples:
         key = self.rows.y.argmax(axis=1) if self.targets.output == "softmax" else self.rows.y[:, 0]
         if self.targets.classes is None:
             # In runs of ten: a full sort would give the same split for every seed.
-            key = np.argsort(np.argsort(key, kind="stable")) // 10
-        return shuffled[np.argsort(key[shuffled], kind="stable")]
+            key = key.argsort(kind="stable").argsort() // 10
+        return shuffled[key[shuffled].argsort(kind="stable")]
 
     def split(self, fraction: float, seed: int) -> tuple[Examples, Examples]:
         """Return training rows, and a stratified `fraction` of the rows held out."""

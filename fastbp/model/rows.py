@@ -31,7 +31,7 @@ class Rows(NamedTuple):
         A repeated row and a weighted one then give the same bits.
         """
         first, position = distinct(np.hstack([self.X, self.y]))
-        return self.take(first)._replace(weight=np.bincount(position, self.weight).astype(float))
+        return Rows(self.X[first], self.y[first], np.bincount(position, self.weight).astype(float))
 
 
 def distinct(rows: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
