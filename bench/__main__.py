@@ -35,6 +35,7 @@ SECTIONS = (
     "rules",
     "streams",
     "tables",
+    "groups",
     "files",
 )
 PEERS = (
@@ -46,6 +47,7 @@ PEERS = (
     "scipy",
     "torch",
     "scikit-learn",
+    "lightgbm",
     "padasip",
     "distributed",
 )

@@ -28,13 +28,13 @@ def measure(quick: bool) -> Iterator[Figure]:
     xor, scale = fb.problems.xor(), 10 if quick else 1
     yield _memory_over_calls(xor, 100_000 // scale)
 
-    before, n = _peak_bytes(), 1_000_000 // scale
+    before, n = peak_bytes(), 1_000_000 // scale
     fb.run_trials(xor, "bbp", n)
-    yield Figure(f"{n:,} xor trials, peak memory", _peak_bytes() / 1e6, "MB", target=at_most(200))
+    yield Figure(f"{n:,} xor trials, peak memory", peak_bytes() / 1e6, "MB", target=at_most(200))
     n, start = 10 * n, time.perf_counter()
     fb.run_trials(xor, "bbp", n)
     note = f"in {time.perf_counter() - start:.1f} s"
-    growth = (_peak_bytes() - before) / n
+    growth = (peak_bytes() - before) / n
     yield Figure(
         f"{n:,} xor trials, peak memory", growth, "bytes a trial", None, at_most(100), note
     )
@@ -60,7 +60,7 @@ def _import_times(repeats: int) -> list[float]:
         return [1e3 * float(run()) for _ in range(1 + repeats)][1:]
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 

@@ -1,11 +1,12 @@
 """CPU time for each solved trial on one core: our best rule against each peer's best method.
 
-Everyone stops at the goal, and pays for the trials that fail. A peer's method is tried under
-several limits on its steps, since giving up early is its way to restart.
+Everyone stops at the goal, and pays for the trials that fail. Each method is tried under
+several limits on its steps, since giving up early is a way to restart.
 """
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -48,14 +49,13 @@ def measure(quick: bool) -> Iterator[Figure]:
 
 
 def _ours(problem: fb.Problem, n: int) -> Iterator[tuple[str, Solver]]:
+    def solved(limited: fb.Problem, rule: str) -> int:
+        return int(fb.run_trials(limited, rule, n, restarts=True, threads=1).success.sum())
+
     for rule in RULES:
         if rule != "lm" or problem.network.n_weights < 1000:
-            yield (
-                rule,
-                lambda rule=rule: int(
-                    fb.run_trials(problem, rule, n, restarts=True, threads=1).success.sum()
-                ),
-            )
+            for epochs in (15, 50, 150, 400):
+                yield f"{rule}, {epochs}", partial(solved, problem.replace(max_epochs=epochs), rule)
 
 
 def _quickest(solvers: Iterator[tuple[str, Solver]]) -> tuple[str, Solver, int]:

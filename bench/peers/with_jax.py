@@ -11,14 +11,14 @@ jax.config.update("jax_enable_x64", True)
 GROUP_VALUES = 15_000
 
 
-def _layers(sizes, weights):
+def device_layers(sizes, weights):
     return [
         (jnp.asarray(layer[..., :-1].swapaxes(-1, -2)), jnp.asarray(layer[..., -1]))
         for layer in split_layers(sizes, weights)
     ]
 
 
-def _error_and_gradient(kind):
+def error_and_gradient(kind):
     activate = jnp.tanh if kind == "tanh" else jax.nn.sigmoid
 
     def error(layers, X, y):
@@ -31,8 +31,11 @@ def _error_and_gradient(kind):
 
 
 def evaluator(problem, weights):
-    compiled = jax.jit(_error_and_gradient(problem.network.hidden))
-    arguments = _layers(problem.network.sizes, weights), *jax.device_put((problem.X, problem.y))
+    compiled = jax.jit(error_and_gradient(problem.network.hidden))
+    arguments = (
+        device_layers(problem.network.sizes, weights),
+        *jax.device_put((problem.X, problem.y)),
+    )
     return lambda: jax.block_until_ready(compiled(*arguments))
 
 
@@ -46,7 +49,7 @@ def _dot(a, b):
 
 def bbp_batch(problem, starts):
     sizes = problem.network.sizes
-    evaluate = _error_and_gradient(problem.network.hidden)
+    evaluate = error_and_gradient(problem.network.hidden)
 
     def running(state):
         epoch, error, *_ = state
@@ -71,5 +74,5 @@ def bbp_batch(problem, starts):
         return jnp.where(error <= problem.goal, epoch, FAILED)
 
     # A group runs until its slowest trial ends, so groups are no larger than speed needs.
-    groups = [_layers(sizes, group) for group in split_trials(problem, starts, GROUP_VALUES)]
+    groups = [device_layers(sizes, group) for group in split_trials(problem, starts, GROUP_VALUES)]
     return lambda: np.concatenate([train(group) for group in groups])

@@ -89,3 +89,31 @@ def test_errors_name_the_cause_and_lose_nothing(table, run):
     assert "row 5, column 'size'" in run("predict m.npz gap.csv", 1)
     assert "row 5, column 'size'" in run(f"fit gap.csv {FIT} -o m.npz", 1)
     assert len(run("predict m.npz t.csv").splitlines()) == 81
+
+
+def test_a_model_for_each_group(table, run):
+    table.loc[table.index[table.zone == "10"][0], "size"] = np.nan
+    table.to_csv("t.csv", index=False, sep=";", decimal=",")
+    printed = run("fit t.csv --target price --ignore id band --by zone -o m.npz")
+    assert "2 models of 1-32-1 by 'zone'" in printed
+    assert re.search("No model for '10': row .*'size'.*missing", printed)
+
+    good = table[table.zone != "10"]
+    good[["zone", "id", "size"]].to_csv("new.csv", index=False)
+    written = pd.read_csv(
+        io.StringIO(run("predict m.npz new.csv --keep zone")), dtype={"zone": str}
+    )
+    assert written.zone.tolist() == good.zone.tolist()
+    np.testing.assert_allclose(written.price, good.price, atol=4)
+    good.assign(zone="2").to_csv("new.csv", index=False)
+    assert "'2' is not one of the fitted groups" in run("predict m.npz new.csv", status=1)
+
+
+def test_groups_fitted_on_arrays_need_their_column_named(table, run):
+    fb.fit_many(table["size"].to_numpy(), table.price, by=table.zone.astype(int).to_numpy()).save(
+        "m.npz"
+    )
+    table[["zone", "size"]].to_csv("new.csv", index=False)
+    assert "--by" in run("predict m.npz new.csv", status=1)
+    written = pd.read_csv(io.StringIO(run("predict m.npz new.csv --by zone")))
+    np.testing.assert_allclose(written.price, table.price, atol=4)
