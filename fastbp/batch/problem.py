@@ -202,9 +202,8 @@ class Problem:
     ) -> Stack:
         """Many problems at once, each on its own data. Trial i trains on `stack[i % len(stack)]`.
 
-        y: (sets, rows, outputs), or a list of arrays of unequal length.
-        X: the same, or one (rows, inputs) for all.
-        sample_weight: (sets, rows), or a list. penalty: a number, or one for each set.
+        X, y: (sets, rows, columns); a list of tables of any lengths; or one table for all.
+        sample_weight: (sets, rows), a list, or one vector. penalty: a number, or one for each set.
         validation: (X, y) or (X, y, sample_weight), in the same forms.
         The other options are those of `Problem`.
         """

@@ -23,22 +23,24 @@ def check_sets(
 ) -> Sets:
     """Read-only copies, in which an array that all sets share stands once."""
     parts = {
-        "X": _stored(f"{prefix}X", inputs, network.n_inputs, 2),
-        "y": _stored(f"{prefix}y", targets, network.n_outputs, 0),
+        "X": _stored(f"{prefix}X", inputs, network.n_inputs),
+        "y": _stored(f"{prefix}y", targets, network.n_outputs),
     }
     lengths = parts["y"][2]
     if weight is None:
         parts["sample_weight"] = np.ones((lengths.max(), 1)), np.zeros_like(lengths), lengths
     else:
-        parts["sample_weight"] = _stored(f"{prefix}sample_weight", weight, 1, 1)
+        parts["sample_weight"] = _stored(f"{prefix}sample_weight", weight, 1)
+    fullest = max(("y", *parts), key=lambda name: len(parts[name][2]))
+    count = len(parts[fullest][2])
+    for name, (_, _, own) in parts.items():
+        if len(own) not in (1, count):
+            raise ValueError(f"{prefix}{name} has {len(own)} sets but {fullest} has {count}")
     for name, (values, _, own) in parts.items():
-        if len(own) not in (1, len(lengths)):
-            raise ValueError(f"{prefix}{name} has {len(own)} sets but {prefix}y has {len(lengths)}")
         if (unequal := np.flatnonzero(own != lengths)).size:
             k = unequal[0]
-            raise ValueError(
-                f"set {k} has {own[k % len(own)]} rows of {prefix}{name} but {lengths[k]} of y"
-            )
+            rows, expected = own[k % len(own)], lengths[k % len(lengths)]
+            raise ValueError(f"set {k} has {rows} rows of {prefix}{name} but {expected} of y")
         check_magnitude(prefix + name, values, dtype)
     arrays, starts, _ = zip(*parts.values(), strict=True)
     check_reachable(f"{prefix}y", arrays[Y], network.output)
@@ -51,21 +53,28 @@ def check_sets(
     return sets
 
 
-def _stored(
-    name: str, values: Any, columns: int, shared_ndim: int
-) -> tuple[Floats, Indices, Indices]:
+def in_order_of_first(training: Any, values: Any) -> Any:
+    """A named table, or a list of them, with the columns of the first training set."""
+    first = training[0] if isinstance(training, list | tuple) and training else training
+    if isinstance(values, list | tuple):
+        return [in_order_of(first, part) for part in values]
+    return in_order_of(first, values)
+
+
+def _stored(name: str, values: Any, columns: int) -> tuple[Floats, Indices, Indices]:
     """All the rows, and where each set's start, and how many it has. One set may serve them all."""
     values = as_pandas(values)
-    if isinstance(values, list | tuple) and values and np.ndim(values[0]) >= max(shared_ndim, 1):
+    listed = isinstance(values, list | tuple) and len(values) > 0
+    if listed and any(np.shape(part) not in ((), (columns,)) for part in values):
         first = values[0]
         each = [
-            as_matrix(f"{name}[{k}]", in_order_of(first, part), columns, "size")
+            as_matrix(f"{name}[{k}]", in_order_of(first, part), columns, "shape")
             for k, part in enumerate(values)
         ]
         flat, lengths = np.concatenate(each), np.array(list(map(len, each)), np.int64)
         starts = lengths.cumsum() - lengths
-    elif np.ndim(values) <= shared_ndim and shared_ndim:
-        flat = as_matrix(name, values, columns, "size").copy()
+    elif np.shape(values)[1:] in ((), (columns,)):
+        flat = as_matrix(name, values, columns, "shape").copy()
         starts, lengths = np.zeros(1, np.int64), np.array([len(flat)], np.int64)
     else:
         shape = np.shape(values)
@@ -74,12 +83,12 @@ def _stored(
                 f"{name} must be (sets, rows, {columns}) or a list of arrays, not of shape {shape}"
             )
         _checks.whole_number("the number of sets", shape[0], 1, limits.MAX_TRIALS)
-        repeated = isinstance(values, np.ndarray) and values.strides[0] == 0  # by np.broadcast_to
+        shared = isinstance(values, np.ndarray) and values.strides[0] == 0  # by np.broadcast_to
         flat = (
-            _checks.real_array(name, values[:1] if repeated else values).reshape(-1, columns).copy()
+            _checks.real_array(name, values[:1] if shared else values).reshape(-1, columns).copy()
         )
         lengths = np.full(shape[0], shape[1], np.int64)
-        starts = np.arange(shape[0], dtype=np.int64) * (0 if repeated else shape[1])
+        starts = np.arange(shape[0], dtype=np.int64) * (0 if shared else shape[1])
     if not lengths.all():
         raise ValueError(f"set {lengths.argmin()} of {name} has no rows")
     flat.flags.writeable = False
@@ -91,6 +100,11 @@ def end_to_end(rows: Sequence[Rows], lengths: Indices) -> Sets:
     starts = lengths.cumsum() - lengths
     inputs, targets, weight = map(np.concatenate, zip(*rows, strict=True))
     return Sets(inputs, targets, weight, np.column_stack([starts, starts, starts, lengths]))
+
+
+def repeated(sets: Sets, count: int) -> Sets:
+    """A lone set as `count` of them."""
+    return sets._replace(spans=sets.spans.repeat(count, axis=0)) if len(sets.spans) == 1 else sets
 
 
 def one_set(sets: Sets, k: int) -> Rows:

@@ -48,16 +48,18 @@ class Stack:
         """`build` makes a `Problem` of X and y."""
         _checks.instance("network", network, Network)
         dtype = _checks.float_dtype(dtype)
-        given, held = training, None
-        rows = sets.check_sets(network, dtype, "", *given)
+        held = None
+        penalties = _checks.real_array("penalty", penalty)
+        rows = sets.repeated(sets.check_sets(network, dtype, "", *training), penalties.size or 1)
         count = len(rows.spans)
         if validation is not None:
             if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
                 raise TypeError("validation must be (X, y) or (X, y, sample_weight)")
-            held = sets.check_sets(network, dtype, "validation ", *validation)
+            in_order = map(sets.in_order_of_first, training[:2], validation)
+            held = sets.check_sets(network, dtype, "validation ", *in_order, *validation[2:])
+            held = sets.repeated(held, count)
             if len(held.spans) != count:
                 raise ValueError(f"there are {count} sets, but {len(held.spans)} for validation")
-        penalties = _checks.real_array("penalty", penalty)
         if penalties.shape not in ((), (count,)):
             raise ValueError(f"penalty must be a number, or one for each of the {count} sets")
         for extreme in (penalties.min(), penalties.max()):

@@ -65,7 +65,7 @@ class Grouped:
             X, y, codes, weight = X[kept], y[kept], codes[kept], weight[kept]
         table = Examples.of(Columns.of(X), Targets.of(y, task), X, y)
         examples = table.with_rows(table.rows._replace(weight=weight))
-        named = isinstance(column.name, str) and (position is not None or is_series(as_pandas(by)))
+        named = position is not None or (is_series(as_pandas(by)) and column.name is not None)
         return cls(examples, codes, labels, str(column.name) if named else None, faults)
 
     @cached_property

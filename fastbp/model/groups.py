@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -26,6 +27,10 @@ def labels_in(X: Any, by: Any) -> tuple[pd.Series[Any], int | None]:
     import pandas as pd
 
     position, by = None, as_pandas(by)
+    if by is None:
+        raise ValueError("give by=, the name of a column or a label for each row")
+    if is_series(by) and is_frame(X) and by.name in X.columns and by.equals(X[by.name]):
+        by = by.name
     if np.ndim(by) == 0:
         if not is_frame(X):
             raise ValueError(f"X has no column named {by!r}: give by= a label for each row")
@@ -41,6 +46,10 @@ def labels_in(X: Any, by: Any) -> tuple[pd.Series[Any], int | None]:
 
 def plain_label(value: Any) -> Label:
     """Numbers and text stay as they are. Anything else, such as a date, becomes its text."""
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
     value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
     return value if type(value) in (str, int, float, bool) else label_text(value)
 

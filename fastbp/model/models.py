@@ -70,6 +70,8 @@ class Models(Mapping[Label, Model]):
             raise KeyError(f"{label!r} {self._groups.why_absent(label)}")
         return self._model(k)
 
+    __eq__, __hash__ = object.__eq__, object.__hash__  # as for a `Model`
+
     def __iter__(self) -> Iterator[Label]:
         return iter(self._groups.labels)
 
@@ -121,8 +123,6 @@ class Models(Mapping[Label, Model]):
         return self._outputs(self.weights, *self._encoded(X, by))
 
     def _encoded(self, X: Any, by: Any) -> tuple[NDArray[np.int64], Floats]:
-        if by is None and self.by is None:
-            raise ValueError("give by=, a label for each row, as in fit_many")
         columns = self.preparation.columns
         X = as_table(X, columns.names)
         labels, position = labels_in(X, self.by if by is None else by)

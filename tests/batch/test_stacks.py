@@ -97,11 +97,20 @@ def test_rules_are_compared_on_the_same_sets():
 def test_shared_rows_are_stored_once_and_a_part_carries_only_its_own():
     (X,), (y,) = tables([500])
     counts = np.random.default_rng(0).poisson(size=(200, 500))
-    stack = fb.Problem.stacked(NETWORK, X, np.broadcast_to(y, (200, 500, 1)), sample_weight=counts)
+    stack = fb.Problem.stacked(NETWORK, X, y, sample_weight=counts)
     assert len(pickle.dumps(stack)) < 1.1 * 8 * counts.size
     part = stack.for_trials(range(398, 402))
     assert len(pickle.dumps(part)) < 0.05 * 8 * counts.size
     np.testing.assert_array_equal(part[2].sample_weight, counts[0])
+
+
+def test_the_forms_of_the_arrays_agree():
+    x, y, network = np.linspace(0, 1, 4), np.arange(4.0), fb.Network([1, 2, 1])
+    forms = (x, x[:, None], [[v] for v in x], np.tile(x, (3, 1)), [x] * 3, [x[:, None]] * 3)
+    for X in (*forms, np.broadcast_to(x[:, None], (3, 4, 1))):
+        stack = fb.Problem.stacked(network, X, y, penalty=[0, 1, 2], validation=(X, y))
+        alone = fb.Problem(network, x, y, penalty=2, validation=(x, y))
+        assert (len(stack), stack[2].fingerprint()) == (3, alone.fingerprint())
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,18 @@ def test_labels_of_any_kind_survive_a_file(tmp_path, labels):
     assert loaded[labels[1]].predict([3.0]) == pytest.approx(103, abs=0.1)
 
 
+def test_the_column_itself_may_be_given(models):
+    same = fb.fit_many(X, y, by=X.sensor)
+    np.testing.assert_array_equal(same.predict(X), models.predict(X))
+
+
+def test_a_date_is_found_in_any_form():
+    days = np.array(["2020-01-01", "2020-01-02"] * 3, "datetime64[D]")
+    models = fb.fit_many(np.arange(6.0), [0.5, 9.5] * 3, by=days)
+    for day in (days[1], days[1].item(), pd.Timestamp(days[1]), "2020-01-02"):
+        assert models[day].predict([2.0]) == 9.5
+
+
 def test_mistakes_are_named(models):
     with pytest.raises(KeyError, match="'z' is not one of the fitted groups"):
         models["z"]
