@@ -123,7 +123,7 @@ def _searched(name: str, sizes: np.ndarray, quick: bool) -> Iterator[Figure]:
         yield Figure.of(
             f"{name}, over the loop of 0.1.0",
             lead,
-            target=at_least(5) if np.ptp(sizes) == 0 else None,
+            target=at_least(5),
         )
         yield Figure(f"{name}, error over that loop's", loss, target=at_most(1.05))
 

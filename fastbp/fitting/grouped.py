@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     pass
 
 # In a batch. More groups leave fewer lanes idle, and take more memory.
-_MOST_GROUPS, _MOST_VALUES = 256, 200_000
+_MOST_GROUPS, _MOST_VALUES = 256, 400_000
 
 
 class Batch(NamedTuple):

@@ -30,7 +30,7 @@ from fastbp.model.rows import Rows
 from fastbp.model.scaling import Scaling
 from fastbp.rules import Rule
 
-_WORK_WORTH_THREADS = 100_000  # rows times weights
+_WORK_WORTH_THREADS, _WORK_WORTH_SPARING = 100_000, 2_000_000  # rows times weights
 
 _Result = TypeVar("_Result")
 
@@ -112,9 +112,9 @@ class Workshop:
         return results
 
     def _is_large(self, job: Job) -> bool:
-        return len(job.tables.rows.X) * self.network.n_weights > _WORK_WORTH_THREADS * len(
-            job.starts
-        )
+        """Whether threads are worth having, or else copies of its rows are worth avoiding."""
+        work = len(job.tables.rows.X) * self.network.n_weights / len(job.starts)
+        return work > (_WORK_WORTH_SPARING if self._threads == 1 else _WORK_WORTH_THREADS)
 
     def _answers(self, jobs: list[Job]) -> Sequence[Trained | ValueError]:
         try:

@@ -75,6 +75,12 @@ class Groups:
         return {label: k for k, label in enumerate(self.labels)}
 
     @cached_property
+    def _index(self) -> Any:
+        import pandas as pd
+
+        return pd.Index(self.labels)
+
+    @cached_property
     def _by_text(self) -> Callable[[str], int]:
         return finder([label_text(label) for label in (*self.labels, *self.failures)])
 
@@ -89,6 +95,11 @@ class Groups:
         return f"has no model: {list(self.failures.values())[position - len(self.labels)]}"
 
     def positions(self, labels: pd.Series[Any]) -> NDArray[np.int64]:
+        if (
+            labels.dtype.kind in "iuf"
+            and (direct := self._index.get_indexer(labels)).min(initial=0) >= 0
+        ):
+            return np.asarray(direct, np.int64)
         codes, distinct = labels.factorize()
         exact, values = self._exact, distinct.tolist()
         found = np.array([exact[v] if v in exact else self.position(v) for v in values], np.int64)
