@@ -11,10 +11,11 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 
+from joblib import cpu_count
+
 import fastbp
 from bench.chart import draw_chart
 from bench.harness import Figure, run_section
-from fastbp._threads import usable_cores
 from fastbp.engine import loader
 from fastbp.files.outputs import check_outputs, output_suffix, write_text
 from fastbp.reports.table import Table
@@ -123,7 +124,7 @@ def _setting(quick: bool) -> dict[str, object]:
     return {
         "fastbp": fastbp.__version__,
         "target": loader.isa(),
-        "cores": usable_cores(),
+        "cores": cpu_count(),
         "sizes": "quick" if quick else "full",
         "python": platform.python_version(),
     } | {peer: installed.get(peer, "not installed") for peer in PEERS}

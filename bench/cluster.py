@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
+from joblib import cpu_count
 
 import fastbp as fb
 from bench.harness import Figure, at_most
-from fastbp._threads import usable_cores
 
 PILOT_TRIALS = 20_000
 
@@ -18,10 +18,10 @@ def measure(quick: bool) -> Iterator[Figure]:
     except ImportError as error:
         yield Figure.missing("Dask", f"not installed ({error})")
         return
-    pilot_seconds, _ = _timed(PILOT_TRIALS)
+    pilot_seconds, _ = _timed(PILOT_TRIALS, threads=cpu_count())
     n = int(PILOT_TRIALS * (2 if quick else 45) / pilot_seconds)
-    thread_seconds, expected = _timed(n)
-    workers = {"n_workers": usable_cores(), "threads_per_worker": 1}
+    thread_seconds, expected = _timed(n, threads=cpu_count())
+    workers = {"n_workers": cpu_count(), "threads_per_worker": 1}
     with (
         LocalCluster(**workers, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster) as client,
@@ -32,7 +32,7 @@ def measure(quick: bool) -> Iterator[Figure]:
     runs = {"threads": (thread_seconds, expected), "Dask": (dask_seconds, trials)}
     for name, (seconds, batch) in runs.items():
         # Unlike the time, this share does not move with the machine's speed.
-        note = f"{batch.seconds / seconds / usable_cores():.0%} of the cores in the engine"
+        note = f"{batch.seconds / seconds / cpu_count():.0%} of the cores in the engine"
         yield Figure(f"{n:,} sincos trials, {name}", seconds, "s", note=note)
     overhead = 100 * (dask_seconds / thread_seconds - 1)
     yield Figure("Dask's overhead", overhead, "%", target=at_most(15), note="one run of each")

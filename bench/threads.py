@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from functools import partial
 
+from joblib import cpu_count
+
 import fastbp as fb
 from bench.harness import Figure, at_least, time_interleaved
 from bench.workloads import fixed_epochs, paper_batches, random_problem
-from fastbp._threads import usable_cores
 
 
 def measure(quick: bool) -> Iterator[Figure]:
-    if usable_cores() < 2:
+    if cpu_count() < 2:
         yield Figure.missing("two threads over one", "this process may use only one core")
         return
     jobs = [
