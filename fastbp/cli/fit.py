@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--by", metavar="COLUMN", help="fit a model for each value of this column")
     parser.add_argument("--balanced", action="store_true", help="give all classes equal weight")
     parser.add_argument(
-        "--folds", type=int, default=5, help="of the score; 0 skips it (default: 5)"
+        "--folds", type=int, default=5, help="of the score without --by; 0 skips it (default: 5)"
     )
 
     model = parser.add_argument_group("model")
