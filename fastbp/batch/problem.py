@@ -21,7 +21,7 @@ from fastbp.model.examples import ClassWeight, Hidden
 from fastbp.model.frames import in_order_of
 from fastbp.model.initial import Initialiser
 from fastbp.model.network import Network
-from fastbp.model.rows import check_rows
+from fastbp.model.rows import check_rows, check_validation_form
 from fastbp.model.targets import Targets
 
 
@@ -92,8 +92,7 @@ class Problem:
             checked["sample_weight"] = rows.weight
         validation = None
         if self.validation is not None:
-            if not isinstance(self.validation, tuple | list) or len(self.validation) not in (2, 3):
-                raise TypeError("validation must be (X, y) or (X, y, sample_weight)")
+            check_validation_form(self.validation)
             checked["validation"] = check_rows(
                 self.network,
                 dtype,

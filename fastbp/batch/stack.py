@@ -16,11 +16,13 @@ from fastbp._checks import Floats
 from fastbp.batch import sets
 from fastbp.engine.records import Sets
 from fastbp.model.network import Network
+from fastbp.model.rows import check_validation_form
 
 _SHARED = (
     *("network", "goal", "max_epochs", "loss", "tolerance", "patience", "init", "dtype", "name"),
     *("rate", "layout", "preparation"),
 )
+_CHANGEABLE = set(_SHARED) - {"network", "dtype"}  # the sets were checked against those two
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,8 +55,7 @@ class Stack:
         rows = sets.repeated(sets.check_sets(network, dtype, "", *training), penalties.size or 1)
         count = len(rows.spans)
         if validation is not None:
-            if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
-                raise TypeError("validation must be (X, y) or (X, y, sample_weight)")
+            check_validation_form(validation)
             in_order = map(sets.in_order_of_first, training[:2], validation)
             held = sets.check_sets(network, dtype, "validation ", *in_order, *validation[2:])
             held = sets.repeated(held, count)
@@ -98,7 +99,7 @@ class Stack:
 
     def replace(self, **changes: Any) -> Stack:
         """A copy with some of the shared options changed."""
-        if fixed := set(changes) - set(_SHARED[1:]) | {"dtype"} & set(changes):
+        if fixed := set(changes) - _CHANGEABLE:
             raise TypeError(f"to change {', '.join(sorted(fixed))}, make a new stack")
         return replace(self, one_row=self.one_row.replace(**changes))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,6 @@ from fastbp.model.frames import as_pandas, is_frame, is_series
 from fastbp.model.groups import Label, labels_in, plain_label
 from fastbp.model.rows import row_weights
 from fastbp.model.targets import Targets
-
-if TYPE_CHECKING:
-    pass
 
 # In a batch. More groups leave fewer lanes idle, and take more memory.
 _MOST_GROUPS, _MOST_VALUES = 256, 400_000

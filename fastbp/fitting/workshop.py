@@ -176,7 +176,7 @@ class Workshop:
 
     def _outputs(self, weights: Floats, tested: Sets) -> Floats:
         count, n, m = len(weights), self.network.n_inputs, self.network.n_outputs
-        inputs, outputs = (Scaling(np.zeros((count, k)), np.ones((count, k))) for k in (n, m))
+        inputs, outputs = (Scaling.identity((count, k)) for k in (n, m))
         which = np.arange(count, dtype=np.int64).repeat(tested.spans[:, LENGTH])
         return outputs_of_each(self.network, weights[:, None], inputs, outputs, which, tested.X)
 

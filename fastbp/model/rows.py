@@ -64,6 +64,11 @@ def check_rows(
     return Rows(*map(_checks.frozen, (inputs, targets, weights)))
 
 
+def check_validation_form(validation: Any) -> None:
+    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+        raise TypeError("validation must be (X, y) or (X, y, sample_weight)")
+
+
 def check_magnitude(name: str, values: Floats, dtype: str) -> None:
     largest = max(values.max(), -values.min())
     if largest > limits.MAX_MAGNITUDE[dtype]:

@@ -21,8 +21,8 @@ class Scaling:
     scale: Floats
 
     @classmethod
-    def identity(cls, n_columns: int) -> Scaling:
-        return cls(np.zeros(n_columns), np.ones(n_columns))
+    def identity(cls, shape: int | tuple[int, int]) -> Scaling:
+        return cls(np.zeros(shape), np.ones(shape))
 
     @classmethod
     def standard(cls, values: Floats, weight: Floats) -> Scaling:
