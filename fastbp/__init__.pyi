@@ -22,6 +22,7 @@ from .model.model import Model as Model
 from .model.model import load as load
 from .model.models import Models as Models
 from .model.network import Network as Network
+from .model.report import Report as Report
 from .online.adaptive_filter import AdaptiveFilter as AdaptiveFilter
 from .online.curves import run_learners as run_learners
 from .online.gain import gain_db as gain_db
@@ -39,5 +40,6 @@ from .rules.batch import SCG as SCG
 from .rules.batch import Adam as Adam
 from .rules.batch import Rprop as Rprop
 from .rules.custom import CustomRule as CustomRule
+from .rules.minibatch import SGD as SGD
 from .rules.online import NBP as NBP
 from .rules.online import OnlineBP as OnlineBP

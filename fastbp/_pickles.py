@@ -13,7 +13,7 @@ _FORMER_MODULES = (
 _MOVED_CLASSES = {
     "Columns": "model.columns.Columns",
     "Comparison": "comparison.comparison.Comparison",
-    "Fit": "fitting.fit.Fit",
+    "Fit": "fitting.warm.Fit",
     "History": "batch.results.History",
     "Initialiser": "model.initial.Initialiser",
     "Layer": "engine.records.Layer",

@@ -25,7 +25,7 @@ def test_signatures_spell_out_their_options(function):
 def test_problems_from_tables_have_the_options_and_defaults_of_any_problem(build):
     own = inspect.signature(build).parameters
     for name, each in inspect.signature(fb.Problem).parameters.items():
-        if each.kind is each.KEYWORD_ONLY and name not in ("loss", "preparation"):
+        if each.kind is each.KEYWORD_ONLY and name not in ("loss", "quantile", "preparation"):
             assert own[name].default == each.default
 
 

@@ -124,13 +124,6 @@ def test_no_option_is_ignored(change):
     assert not np.array_equal(plain.set_params(**change).fit(*IRIS).predict_proba(IRIS[0]), before)
 
 
-def test_options_without_a_counterpart_are_refused():
-    with pytest.raises(TypeError, match="batch_size"):
-        MLPClassifier(batch_size=10)
-    with pytest.raises(ValueError, match="minibatches"):
-        MLPClassifier(solver="sgd").fit(*IRIS)
-
-
 def test_what_scikit_learn_accepts_is_accepted():
     X, y = IRIS
     options = {"alpha": 1.0, "max_iter": 40, "random_state": 0}

@@ -28,6 +28,7 @@ class CompiledProblem:
     training: Rows
     validation: Rows | None
     loss: str
+    quantile: float
     penalty: float
     init: Initialiser
     dtype: str
@@ -56,6 +57,7 @@ class CompiledProblem:
                 tuple(self.training),
                 self.validation and tuple(self.validation),
                 self.loss,
+                self.quantile,
                 self.penalty,
                 self.init.recipes(self.network, X.min(axis=0), X.max(axis=0), self.dtype),
             )

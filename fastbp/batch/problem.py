@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from fastbp import _checks, limits
 from fastbp._checks import Floats
 from fastbp.batch.compiled import CompiledProblem
-from fastbp.batch.losses import LOSSES, check_loss
+from fastbp.batch.losses import LOSSES, check_loss, check_quantile, check_targets
 from fastbp.batch.scaled import table_arguments
 from fastbp.batch.stack import Stack
 from fastbp.engine.layout import LAYOUTS
@@ -34,6 +34,8 @@ class Problem:
 
     goal: a trial is solved once E ≤ goal.
     loss: "squared", or "cross-entropy" for a logistic or softmax output (softmax's default).
+        A linear output also takes "absolute", "quantile" at the given `quantile`, and "poisson",
+        under which it is the logarithm of the mean.
     validation: (X, y) or (X, y, sample_weight). The best weights are then those of least loss on
         these rows, and progress is measured there.
     tolerance, patience: without a goal, training has converged after `patience` epochs without a
@@ -51,6 +53,7 @@ class Problem:
     goal: float | None = None
     max_epochs: int = 1000
     loss: str | None = None
+    quantile: float | None = None
     penalty: float = 0.0
     sample_weight: Any = None
     validation: Any = None
@@ -79,6 +82,7 @@ class Problem:
             init=self.init if isinstance(self.init, Initialiser) else Initialiser(self.init),
             name=str(self.name),
         )
+        checked["quantile"] = check_quantile(checked["loss"], self.quantile)
         if self.goal is not None:
             checked["goal"] = number("goal", self.goal, at_least=0)
         if self.rate is not None:
@@ -87,6 +91,7 @@ class Problem:
             checked["layout"] = _checks.choice("layout", self.layout, LAYOUTS)
         given = self.X, self.y
         rows = check_rows(self.network, dtype, "", *given, self.sample_weight)
+        check_targets(checked["loss"], rows.y)
         checked.update(X=rows.X, y=rows.y)
         if self.sample_weight is not None:
             checked["sample_weight"] = rows.weight
@@ -101,11 +106,13 @@ class Problem:
                 *self.validation[2:],
             )
             validation = checked["validation"].in_use()
+            check_targets(checked["loss"], validation.y)
         checked["compiled"] = CompiledProblem(
             self.network,
             rows.in_use(),
             validation,
             checked["loss"],
+            self.quantile or 0.5,
             self.penalty,
             checked["init"],
             dtype,
@@ -127,6 +134,7 @@ class Problem:
         goal: float | None = None,
         max_epochs: int = 1000,
         loss: str = "squared",
+        quantile: float | None = None,
         penalty: float = 0.0,
         tolerance: float = 1e-6,
         patience: int = 50,
@@ -191,6 +199,7 @@ class Problem:
         goal: float | None = None,
         max_epochs: int = 1000,
         loss: str | None = None,
+        quantile: float | None = None,
         tolerance: float = 1e-6,
         patience: int = 50,
         init: str | Initialiser = "nguyen-widrow",
@@ -240,6 +249,8 @@ class Problem:
         settings = self._arguments()
         for other in ("X", "y", "sample_weight", "validation", "name", "preparation"):
             del settings[other]
+        if self.quantile is None:  # as in the checkpoints of releases without it
+            del settings["quantile"]
         arrays = [*self.compiled.training, *(self.validation or ())]
         digest = hashlib.sha256(repr((settings, [array.shape for array in arrays])).encode())
         for array in arrays:

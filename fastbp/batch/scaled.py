@@ -12,13 +12,14 @@ from fastbp.model.frames import as_pandas
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
 from fastbp.model.scaling import Scaling
+from fastbp.model.splits import split
 from fastbp.model.targets import Targets
 
 
 def scaled_arguments(
-    examples: Examples, network: Network, preparation: Preparation
+    examples: Examples, network: Network, preparation: Preparation, loss: str | None = None
 ) -> dict[str, Any]:
-    X, y, weight = preparation.scaled(examples.rows)
+    X, y, weight = preparation.scaled(examples.rows, loss)
     return {
         "network": network,
         "X": X,
@@ -45,23 +46,31 @@ def table_arguments(
 ) -> dict[str, Any]:
     """For `Problem.regression` and `Problem.classification`, which explain the options."""
     X = as_pandas(X)
-    examples = Examples.of(Columns.of(X), targets, X, y, sample_weight, class_weight)
+    examples = Examples.of(Columns.of(X), targets, X, y, sample_weight).weighed(class_weight)
+    loss = str(options["loss"]).lower()
     held = None
     if isinstance(validation, tuple | list):
         if len(validation) not in (2, 3):
             raise ValueError("validation must be a fraction, (X, y) or (X, y, sample_weight)")
         held_X, held_y, held_weight = (*validation, None)[:3]
-        held = Examples.of(examples.columns, targets, held_X, held_y, held_weight, class_weight)
+        held = Examples.of(examples.columns, targets, held_X, held_y, held_weight).weighed(
+            class_weight
+        )
     elif validation is not None:
-        examples, held = examples.split(validation, seed_value(split_seed))
-    preparation = examples.preparation()
+        examples, held = split(examples, validation, seed_value(split_seed))
+    preparation = examples.preparation(loss)
     if goal_rmse is not None:
+        if loss != "squared":
+            raise ValueError(f"goal_rmse needs the squared loss, not {loss}")
         if options["goal"] is not None:
             raise ValueError("goal_rmse stands in place of goal: give one of them")
         preparation, options["goal"] = _rmse_goal(examples, preparation, goal_rmse)
     if held is not None:
-        options["validation"] = preparation.scaled(held.rows)
-    return scaled_arguments(examples, examples.network(hidden, activation), preparation) | options
+        options["validation"] = preparation.scaled(held.rows, loss)
+    return (
+        scaled_arguments(examples, examples.network(hidden, activation), preparation, loss)
+        | options
+    )
 
 
 def _rmse_goal(
@@ -72,7 +81,5 @@ def _rmse_goal(
     outputs = preparation.outputs
     scale = float(outputs.scale.max()) or 1.0
     shared = Scaling(outputs.centre, np.full_like(outputs.scale, scale))
-    goal = (
-        0.5 * (rmse / scale) * (rmse / scale) * examples.rows.weight.sum() * examples.targets.count
-    )
+    goal = 0.5 * (rmse / scale) * (rmse / scale) * examples.weight.sum() * examples.targets.count
     return replace(preparation, outputs=shared), float(goal)

@@ -14,13 +14,14 @@ import numpy as np
 from fastbp import _checks, limits
 from fastbp._checks import Floats
 from fastbp.batch import sets
+from fastbp.batch.losses import check_targets
 from fastbp.engine.records import Sets
 from fastbp.model.network import Network
 from fastbp.model.rows import check_validation_form
 
 _SHARED = (
     *("network", "goal", "max_epochs", "loss", "tolerance", "patience", "init", "dtype", "name"),
-    *("rate", "layout", "preparation"),
+    *("quantile", "rate", "layout", "preparation"),
 )
 _CHANGEABLE = set(_SHARED) - {"network", "dtype"}  # the sets were checked against those two
 
@@ -66,6 +67,8 @@ class Stack:
         for extreme in (penalties.min(), penalties.max()):
             _checks.real_number("penalty", extreme, at_least=0, at_most=limits.MAX_MAGNITUDE[dtype])
         options = build(rows.X[:1], rows.y[:1])
+        for checked in (rows, held or rows):
+            check_targets(options.loss, checked.y)
         return cls(options, rows, held, _checks.frozen(np.broadcast_to(penalties, count)))
 
     def __getattr__(self, name: str) -> Any:

@@ -18,9 +18,17 @@ from fastbp.rules import Rule
 
 
 def run_stacked(
-    setup: Setup, stack: Stack, trials: range, kept_weights: int, starts: Floats | None = None
+    setup: Setup,
+    stack: Stack,
+    trials: range,
+    kept_weights: int,
+    starts: Floats | None = None,
+    log: list[Floats] | None = None,
 ) -> Outcomes:
-    """Each trial gives the bits that it would alone. `starts` has a row for each."""
+    """Each trial gives the bits that it would alone. `starts` has a row for each.
+
+    `log` gains the parts of a history that begins with the first trial's.
+    """
     which, outcomes = stack.sets_of(trials), Outcomes.blank(len(trials), kept_weights)
     held = (
         np.zeros_like(stack.rows)
@@ -46,7 +54,9 @@ def run_stacked(
         most, most_held = rows[slots].max(axis=0).tolist()
         frame = _frame(setup.problem, most, most_held, feed.penalties.max(), layout)
         part = Outcomes.blank(len(slots), kept_weights)
-        Stepper(replace(setup, problem=frame), 0, part, frame.max_epochs, own=feed).finish()
+        Stepper(replace(setup, problem=frame), 0, part, frame.max_epochs, own=feed).finish(
+            None if slots[0] else log
+        )
         for name, whole in outcomes._asdict().items():
             whole[slots] = getattr(part, name)
     return outcomes

@@ -148,9 +148,14 @@ class Stepper:
     def finished(self) -> bool:
         return self.trainer.finished == len(self.outcomes.codes)
 
-    def finish(self) -> None:
+    def finish(self, log: list[Floats] | None = None) -> None:
+        """`log` gains the history of the first lane, in parts."""
         while not self.finished:
-            self.advance(self.budget)
+            if log is None:
+                self.advance(self.budget)
+            else:
+                history = np.empty((min(self.budget, 1024), 4))
+                log.append(history[: self.advance(len(history), history)])
 
     def advance(self, epochs: int, history: Floats | None = None) -> int:
         """Run up to `epochs`, which should be within `budget`, and say how many were run."""

@@ -15,7 +15,7 @@ from fastbp import limits
 from fastbp.batch.problem import Problem
 from fastbp.cli import _table_options
 from fastbp.files.inputs import extra
-from fastbp.model.targets import TASKS, guess_task
+from fastbp.model.task import TASKS, guess_task
 from fastbp.problems import PROBLEMS
 from fastbp.rules import RULES, VARIANTS, Rule, resolve_rule
 
@@ -83,7 +83,7 @@ def _load_problem(name: str, args: argparse.Namespace) -> Problem:
     if not args.target:
         raise ValueError(f"name the column of {name} to predict, with --target")
     X, y = _table_options.read_training(name, args)
-    task = args.task or ("regression" if args.goal_rmse is not None else guess_task(y))
+    task = args.task or ("regression" if args.goal_rmse is not None else guess_task(X, y))
     if task != "regression" and args.goal_rmse is not None:
         raise ValueError("--goal-rmse is for regression")
     build = Problem.regression if task == "regression" else Problem.classification

@@ -15,7 +15,7 @@ from fastbp.files.inputs import naming
 from fastbp.files.names import find_columns, listing
 from fastbp.files.numerals import is_number
 from fastbp.files.wav import WavFile, is_wav
-from fastbp.model.columns import numeric_matrix
+from fastbp.model.cells import numeric_matrix
 
 if TYPE_CHECKING:
     import pandas as pd

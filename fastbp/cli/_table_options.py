@@ -93,15 +93,16 @@ def _refuse_empty(table: TableFile, rows: list[int]) -> None:
 
 
 def read_training(
-    path: str, args: argparse.Namespace, by: str | None = None
+    path: str, args: argparse.Namespace, labelled: Sequence[str | None] = ()
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Read inputs and targets under the options of `add_training_arguments`.
 
-    The column `by` stays among the inputs, as text: 007 is not 7.
+    The `labelled` columns stay among the inputs, as text: 007 is not 7.
     """
     table = open_table(path, args, args.target)
     named = require_columns(table, [*args.target, *args.ignore])
-    labels = [] if by is None else require_columns(table, [by, *args.target, *args.ignore])[:1]
+    given = [name for name in labelled if name is not None]
+    labels = require_columns(table, [*given, *args.target, *args.ignore])[: len(given)]
     targets, ignored = named[: len(args.target)], named[len(args.target) :]
     frame = table.whole([*find_columns(args.categorical, table.names), *ignored, *labels])
     for j in np.flatnonzero(frame.dtypes == "bool").tolist():  # as words, like those of a text file

@@ -1,27 +1,30 @@
-"""Fit a model to a table, with nothing to tune, and score it by cross-validation."""
+"""Fit a model to a table, with nothing to tune, and say how well it does."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from fastbp import _checks, limits
-from fastbp._checks import Floats
 from fastbp.cli import _table_options
 from fastbp.files.names import listing
 from fastbp.files.outputs import check_outputs
-from fastbp.fitting.fit import fit_examples, held_out_outputs
+from fastbp.fitting.course import with_clumps
+from fastbp.fitting.describing import held_out_kind, table_lines
+from fastbp.fitting.fit import cross_validated, fit_examples
 from fastbp.fitting.grouped import Grouped
 from fastbp.fitting.many import fit_groups
-from fastbp.fitting.options import FitOptions
-from fastbp.model.columns import Columns
+from fastbp.fitting.options import REGRESSION_LOSSES, FitOptions
+from fastbp.fitting.reading import read_examples
+from fastbp.fitting.scores import score_name, score_texts
 from fastbp.model.examples import Examples
-from fastbp.model.scaling import Scaling
-from fastbp.model.targets import TASKS, Targets
+from fastbp.model.task import TASKS
+from fastbp.reports.figures import check_plot_path
 
-_OPTIONS = ("hidden", "activation", "rule", "penalty", "starts", "seed", "threads")
+_FOLDS, _MOST_FOLDED_ROWS = 5, 5000  # a larger table's own held-out rows say enough
+_FEW_LEVELS = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,57 +35,92 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--by", metavar="COLUMN", help="fit a model for each value of this column")
     parser.add_argument("--balanced", action="store_true", help="give all classes equal weight")
     parser.add_argument(
-        "--folds", type=int, default=5, help="of the score without --by; 0 skips it (default: 5)"
+        "--loss", choices=REGRESSION_LOSSES, help="of a regression (default: squared)"
+    )
+    parser.add_argument(
+        "--quantile", type=float, metavar="Q", help="for --loss quantile, such as 0.9"
+    )
+    parser.add_argument(
+        "--plot", metavar="FILE", help="the learning curve, and predicted against actual"
     )
 
-    model = parser.add_argument_group("model")
-    model.add_argument("--hidden", type=int, nargs="*", metavar="UNITS", help="(default: 32)")
-    model.add_argument("--activation", help="tanh (default), logistic, relu, silu or linear")
-    model.add_argument("--rule", help="(default: lbfgs)")
-    model.add_argument("--penalty", type=float, help="(default: by cross-validation)")
-    model.add_argument("--starts", type=int, metavar="N", help="networks to average (default: 1)")
+    scoring = parser.add_argument_group("validation")
+    scoring.add_argument(
+        "--groups", metavar="COLUMN", help="rows with one value are held out together"
+    )
+    scoring.add_argument(
+        "--time",
+        metavar="COLUMN",
+        nargs="?",
+        const=True,
+        help="hold out the latest rows (alone: the last)",
+    )
+    scoring.add_argument(
+        "--folds",
+        type=int,
+        help=f"to score the whole fit by; 0 skips it (default: {_FOLDS} up to {_MOST_FOLDED_ROWS:,} rows)",
+    )
+
+    model = parser.add_argument_group("model (by default all chosen from the table)")
+    model.add_argument("--hidden", type=int, nargs="*", metavar="UNITS", help="in each layer")
+    model.add_argument("--activation", help="tanh, logistic, relu, silu or linear")
+    model.add_argument("--rule", help="such as lbfgs; with --batch-size nbp, adam or sgd")
+    model.add_argument("--batch-size", type=int, metavar="ROWS", help="train on mini-batches")
+    model.add_argument("--penalty", type=float, help="on the weights' squares")
+    model.add_argument("--starts", type=int, metavar="N", help="networks to average")
     model.add_argument("--seed", type=int, help="(default: 0)")
     model.add_argument("--threads", type=int, metavar="N", help="(default: all usable cores)")
 
 
 def run(args: argparse.Namespace) -> None:
-    given = {name: getattr(args, name) for name in _OPTIONS}
-    options = FitOptions(**{name: value for name, value in given.items() if value is not None})
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    options = FitOptions.among(({"loss": "quantile"} if "quantile" in given else {}) | given)
     if args.folds:
         _checks.whole_number("--folds", args.folds, 2, limits.MAX_FOLDS)
-    check_outputs([args.output], [args.table])
-    X, y = _table_options.read_training(args.table, args, args.by)
+    if args.by is not None and (args.plot or args.batch_size):
+        raise ValueError("--plot and --batch-size are for one model, and do not go with --by")
+    check_outputs([args.output, args.plot], [args.table])
+    if args.plot:
+        check_plot_path(args.plot)
+    X, y = _table_options.read_training(args.table, args, [args.by, args.groups])
     y_column = y.iloc[:, 0] if y.shape[1] == 1 else y
-    class_weight = "balanced" if args.balanced else None
+    class_weight, task = "balanced" if args.balanced else None, options.task(args.task)
     if args.by is not None:
-        _fit_each(Grouped.of(X, y_column, args.by, args.task, None), options, class_weight, args)
+        table = Grouped.of(X, y_column, args.by, task, None, args.groups, args.time)
+        _fit_each(table, options, class_weight, args)
         return
-    targets = Targets.of(y_column, args.task)
-    examples = Examples.of(Columns.of(X), targets, X, y_column, class_weight=class_weight)
-    for line in _describe(examples, guessed=args.task is None):
-        print(line, flush=True)
+    examples = read_examples(X, y_column, task, None, args.groups, args.time).weighed(class_weight)
+    shown = _show_table(examples, guessed=task is None)
+    model = fit_examples(examples, options, X.index)[0]
+    model.save(args.output)
+    assert model.report is not None
+    print(*model.report.lines[shown:], f"Saved {args.output}", sep="\n", flush=True)
+    if args.plot:
+        model.report.plot(args.plot)
+    folds = _FOLDS * (len(examples) <= _MOST_FOLDED_ROWS) if args.folds is None else args.folds
+    if (folds := min(folds, len(examples))) > 1:
+        _cross_validate(examples, options, folds)
 
-    fit = fit_examples(examples, options)
-    fit.model.save(args.output)
-    network = fit.model.network
-    print(f"Saved {args.output}: {network} {network.hidden}, penalty {fit.penalty:.3g}", flush=True)
-    if (folds := min(args.folds, len(examples))) > 1:
-        score = _regression_scores if targets.classes is None else _classification_scores
-        for line in score(examples, held_out_outputs(examples, options, folds)):
-            print(f"{folds}-fold cross-validated {line}")
+
+def _cross_validate(given: Examples, options: FitOptions, folds: int) -> None:
+    examples = with_clumps(given)
+    held, outputs = cross_validated(examples, options, folds)
+    for text in score_texts(replace(held, weight=np.ones(len(held))), outputs, options):
+        print(f"{folds}-fold cross-validated {text}")
+    kind = held_out_kind(examples, examples.subjects is not given.subjects)
+    print(f"  on {kind}; the whole fit was repeated without them")
 
 
 def _fit_each(
     table: Grouped, options: FitOptions, class_weight: str | None, args: argparse.Namespace
 ) -> None:
-    for line in _describe(table.examples, guessed=args.task is None):
-        print(line, flush=True)
+    _show_table(table.examples, guessed=options.task(args.task) is None)
     models = fit_groups(table, options, class_weight)
     models.save(args.output)
     network, scores = models.network, models.scores.dropna().sort_values()
     print(f"Saved {args.output}: {len(models):,} models of {network} by {models.by!r}")
     if len(scores):
-        name = "R²" if models.classes is None else "accuracy"
+        name = score_name(table.examples.targets, options.loss)
         worst = ", ".join(f"{label!r} {score:.4f}" for label, score in scores.iloc[:3].items())
         print(f"Cross-validated {name}: median {scores.median():.4f}; worst {worst}")
     if len(scores) < len(models):
@@ -91,39 +129,13 @@ def _fit_each(
         print(f"No model for {label!r}: {cause}")
 
 
-def _describe(examples: Examples, guessed: bool) -> Iterator[str]:
-    columns, targets = examples.columns, examples.targets
-    names = listing(targets.names or ())
-    if targets.classes is None:
-        yield f"Task: regression of {names}"
-    else:
-        yield f"Task: classification of {names} into {listing(targets.classes.tolist())}"
-        if guessed and targets.classes.dtype.kind in "iuf":
-            yield "  (use --task if these numbers are quantities, not labels)"
-    yield f"Data: {len(examples):,} rows; inputs {listing(columns.names or ())}"
-    if columns.names and columns.categories:
-        yield f"  (as categories: {listing([columns.names[j] for j in columns.categories])})"
-
-
-def _regression_scores(examples: Examples, outputs: Floats) -> Iterator[str]:
-    scaling = Scaling.standard(examples.rows.y, examples.rows.weight)
-    unexplained = np.square((outputs - examples.rows.y) / scaling.divisor).mean(axis=0)
-    for name, share, scale in zip(
-        examples.targets.names or (), unexplained, scaling.scale, strict=True
-    ):
-        if scale:
-            yield f"R² {1 - share:.4f}, RMSE {scale * np.sqrt(share):.4g} for {name!r}"
-        else:
-            yield f"R² is undefined for {name!r}, which is constant"
-
-
-def _classification_scores(examples: Examples, outputs: Floats) -> Iterator[str]:
-    targets = examples.targets
-    true, found = (targets.class_indices(v).reshape(len(v), -1) for v in (examples.rows.y, outputs))
-    for name, labels, right in zip(targets.names or (), true.T, (true == found).T, strict=True):
-        counts = np.bincount(labels)
-        recall = np.bincount(labels, right)[counts > 0] / counts[counts > 0]
-        yield (
-            f"accuracy {right.mean():.4f} for {name!r} (always the commonest class: "
-            f"{counts.max() / len(labels):.4f}; mean over classes: {recall.mean():.4f})"
-        )
+def _show_table(examples: Examples, guessed: bool) -> int:
+    """Print the first lines of the report, and say how many they are."""
+    task, *others = table_lines(examples, len(examples))
+    classes, y = examples.targets.classes, examples.y
+    if guessed and classes is not None and classes.dtype.kind in "iuf":
+        task += "\n  (use --task if these numbers are quantities, not labels)"
+    elif guessed and classes is None and not (y % 1).any() and len(np.unique(y)) <= _FEW_LEVELS:
+        task += "\n  (use --task if these numbers are labels, not quantities)"
+    print(task, *others, sep="\n", flush=True)
+    return 1 + len(others)

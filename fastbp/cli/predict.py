@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import itertools
+import warnings
+from collections import Counter
 
 from fastbp.cli import _table_options
 from fastbp.cli._progress import progress_bar
@@ -55,17 +57,18 @@ def run(args: argparse.Namespace) -> None:
     with table_writer(args.output) as write:
         columns = model.preparation.columns
         by = [] if isinstance(model, Model) else [_label_column(model, args.by)]
-        table = _table_options.open_table(args.table, args, [*(columns.names or ()), *by])
+        table = _table_options.open_table(args.table, args, [*(columns.used_names or ()), *by])
         labels = _table_options.require_columns(table, by)
         kept = find_columns(args.keep, table.names)
         inputs = [j for j in range(len(table.names)) if j not in kept + labels]
-        if columns.names and not goes_by_position(columns.names, table.names):
-            inputs = _table_options.require_columns(table, columns.names)
-        text = [inputs[j] for j in columns.categories if j < len(inputs)]
+        if columns.used_names and not goes_by_position(columns.used_names, table.names):
+            inputs = _table_options.require_columns(table, columns.used_names)
+        text = [k for j, k in zip(columns.used, inputs, strict=False) if j in columns.categories]
         if by and any(isinstance(label, str) for label in model):
             text += labels
         # Kept columns are read apart, as text, which leaves an identifier such as 007 as it is.
         copies = _table_options.every_row(table, kept, kept) if kept else itertools.repeat(None)
+        novel, rows, strange = Counter[int](), 0, 0
         with progress_bar(table.source.rows, "row") as bar:
             for block, copy in zip(
                 _table_options.every_row(table, inputs + labels, text), copies, strict=False
@@ -76,6 +79,12 @@ def run(args: argparse.Namespace) -> None:
                 ]
                 write(pd.concat([copy, *parts], axis=1))
                 bar.update(len(block))
+                found = columns.novelties(block.iloc[:, : len(inputs)])
+                novel.update(found.nonzero()[1].tolist())
+                rows, strange = rows + len(block), strange + found.any(axis=1).sum()
+    if strange:
+        names = ", ".join(columns.name(columns.sources[k]) for k in sorted(novel))
+        warnings.warn(f"{strange:,} of {rows:,} rows have a gap or a category that the model did not learn, in {names}", stacklevel=1)
 
 
 def _label_column(models: Models, given: str | None) -> str:

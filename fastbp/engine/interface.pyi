@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from fastbp.engine.records import Criteria, Feed, Layer, Outcomes, Plan
+from fastbp.engine.records import Criteria, Feed, Layer, Outcomes, Plan, Units
 
 _Array: TypeAlias = NDArray[Any]
 _Rows: TypeAlias = tuple[_Array, _Array, _Array]  # inputs, targets, row weights
@@ -21,6 +21,7 @@ class Objective:
         training: _Rows,
         validation: _Rows | None,
         loss: str,
+        quantile: float,
         penalty: float,
         recipe: _Array,
     ) -> None: ...
@@ -66,23 +67,45 @@ class Trainer:
     def accept(self, weights: _Array, history: _Array | None = None) -> None:
         """The second half: take the proposals, then end or restart trials."""
 
-class Predictor:
+class Minibatches:
+    """Its vectors are "weights", "mean", "square" and "average". Rows are chosen by int64."""
+
     def __init__(
         self,
         layers: tuple[Layer, ...],
-        weights: _Array,
-        input_centre: _Array,
-        input_scale: _Array,
-        output_centre: _Array,
-        output_scale: _Array,
+        encoding: Any,
+        centre: _Array,
+        scale: _Array,
+        table: _Rows,
+        loss: str,
+        quantile: float,
+        settings: dict[str, float],
+        shards: int,
+        tally: _Array,
     ) -> None: ...
+    def exchange(self, name: str, values: _Array, store: bool) -> None:
+        """Store flat `values` in that vector, or read it into them."""
+    def advance(self, chosen: _Array, size: int, factors: _Array) -> None:
+        """A step for each `size` of the rows, at that factor times the rate."""
+    def evaluate_shard(self, batch: _Array, index: int) -> None:
+        """Do a part of the next step. Threads may do different parts at once."""
+    def update(self, rows: int, factor: float) -> None:
+        """Take the step whose parts are done."""
+    def predict(self, name: str, chosen: _Array, outputs: _Array) -> float:
+        """Returns the summed loss."""
+
+def expand(encoding: Any, centre: _Array, scale: _Array, cells: _Array, inputs: _Array) -> None:
+    """Write the inputs in the build's dtype, with NaN for a missing number."""
+
+class Predictor:
+    def __init__(self, layers: tuple[Layer, ...], weights: _Array, units: Units) -> None: ...
     def predict(self, inputs: _Array, outputs: _Array) -> int:
         """Returns the first row whose input or output is not finite, or -1."""
 
 def predict_each(
     layers: tuple[Layer, ...],
     weights: _Array,
-    units: tuple[_Array, ...],
+    units: Units,
     which: _Array,
     inputs: _Array,
     outputs: _Array,

@@ -1,7 +1,7 @@
 """The plain records that cross between Python and the engine."""
 
 import enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +50,17 @@ class Feed(NamedTuple):
     penalties: Floats
     recipes: Floats
     starts: Floats | None
+
+
+class Units(NamedTuple):
+    """What stands between a table's cells and a network; or several, with a row for each."""
+
+    encoding: Any  # an `Encoding`
+    complete: bool  # whether a missing number is a fault
+    input_centre: Floats
+    input_scale: Floats
+    output_centre: Floats
+    output_scale: Floats
 
 
 class Criteria(NamedTuple):

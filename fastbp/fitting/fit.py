@@ -2,61 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fastbp import limits
 from fastbp._checks import Floats
-from fastbp.batch.training import Run, train
-from fastbp.engine.records import Status
-from fastbp.fitting.course import divergence, plan_course, workshop_for
+from fastbp.fitting.choice import Chosen, choose
+from fastbp.fitting.course import arranged
+from fastbp.fitting.describing import Findings, report_of
 from fastbp.fitting.options import FitOptions
-from fastbp.fitting.workshop import watched_error
-from fastbp.model.columns import Columns
+from fastbp.fitting.reading import read_examples, row_names
+from fastbp.fitting.scores import held_out_score
+from fastbp.fitting.structure import find_times
+from fastbp.fitting.taming import coded_rows, wild_rows
 from fastbp.model.examples import ClassWeight, Examples, Hidden
-from fastbp.model.frames import as_pandas
 from fastbp.model.model import Model
-from fastbp.model.targets import Targets
+from fastbp.model.splits import deal, split
 from fastbp.rules import Rule
 
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """The final training runs of a fit, one for each start, and the model they make."""
-
-    runs: list[Run]
-    options: FitOptions
-    mean_weight: float  # of the rows; the runs' problem has them divided by it
-
-    def __post_init__(self) -> None:
-        if any(run.status is Status.DIVERGED for run in self.runs):
-            raise divergence(self.best.rule)
-
-    @property
-    def best(self) -> Run:
-        return min(self.runs, key=watched_error)
-
-    @property
-    def penalty(self) -> float:
-        return self.best.problem.penalty * self.mean_weight
-
-    @property
-    def model(self) -> Model:
-        problem, weights = self.best.problem, self.best.weights
-        if self.options.average and len(self.runs) > 1:
-            weights = np.stack([run.weights for run in self.runs])
-        return Model(problem.network, weights, preparation=problem.preparation)
-
-    def resume(self, epochs: int) -> Fit:
-        threads = self.options.threads
-        return replace(self, runs=[run.resume(epochs, threads=threads) for run in self.runs])
-
-    def bookmark(self) -> tuple[Model, float, int]:
-        """The `earlier`, `unit_penalty` and `max_epochs` with which the same data gets this far."""
-        problem, starts = self.best.problem, np.array([run._start for run in self.runs])
-        earlier = Model(problem.network, starts, preparation=problem.preparation)
-        return earlier, problem.penalty, max(run.epochs for run in self.runs)
+_LATER_SHARE, _LATER_EFFORT, _MOST_LATER_ROWS = 0.2, 0.07, 5000
 
 
 def fit(
@@ -64,29 +32,37 @@ def fit(
     y: Any,
     task: str | None = None,
     *,
+    groups: Any = None,
+    time: Any = None,
     sample_weight: Any = None,
     class_weight: ClassWeight = None,
-    hidden: Hidden = FitOptions.hidden,
-    activation: str = FitOptions.activation,
-    rule: Rule | str = FitOptions.rule,
-    penalty: float | None = FitOptions.penalty,
-    starts: int = FitOptions.starts,
+    loss: str | None = None,
+    quantile: float | None = None,
+    hidden: Hidden | None = None,
+    activation: str | None = None,
+    rule: Rule | str | None = None,
+    batch_size: int | None = None,
+    penalty: float | None = None,
+    starts: int | None = None,
     average: bool = FitOptions.average,
     max_epochs: int = FitOptions.max_epochs,
     tolerance: float = FitOptions.tolerance,
     patience: int = FitOptions.patience,
-    validation: float | None = FitOptions.validation,
+    validation: float | None = None,
     dtype: str = FitOptions.dtype,
     seed: int = FitOptions.seed,
-    threads: int | None = FitOptions.threads,
+    threads: int | None = None,
 ) -> Model:
-    """Fit a network to raw data, with nothing to tune.
+    """Fit a model to a raw table, with nothing to tune. Its `report` says what was chosen.
 
-    task: "regression" or "classification"; by default judged from `y`.
+    task: "regression" or "classification"; by default judged from the data.
+    groups: rows that belong together, as a column (which is then no input) or a label a row.
+    time: a column, a time for each row, or True for their order. The latest rows are held out.
     sample_weight, class_weight: a weight for each row; "balanced", or a dict by label.
+    loss: of a regression: "squared", "absolute", "poisson", or "quantile" at the given `quantile`.
     hidden, activation: the widths of the hidden layers, and their units.
-    rule: a training rule or its name.
-    penalty: λ in λ/2 · ‖W‖². None chooses it, and the inputs' relevance, by cross-validation.
+    rule, batch_size: a training rule or its name, on all rows at once unless there is a batch size.
+    penalty: λ in λ/2 · ‖W‖². It ends the search for one.
     starts, average: train this many networks, then average them or keep the one of least error.
     max_epochs, tolerance, patience: when the final training stops, as in `Problem`.
     validation: a fraction of the rows to hold out and stop on.
@@ -94,48 +70,67 @@ def fit(
     threads: by default all the usable cores. It changes no result.
     """
     options = FitOptions.among(locals())
-    X, y = as_pandas(X), as_pandas(y)
-    examples = Examples.of(Columns.of(X), Targets.of(y, task), X, y, sample_weight, class_weight)
-    return fit_examples(examples, options).model
+    examples = read_examples(X, y, options.task(task), sample_weight, groups, time)
+    return fit_examples(examples.weighed(class_weight), options, row_names(X))[0]
 
 
 def fit_examples(
-    examples: Examples,
-    options: FitOptions,
-    earlier: Model | None = None,
-    unit_penalty: float | None = None,
-) -> Fit:
-    """Search, then train. An `earlier` model of the same shape gives the scaling and starts.
-
-    `unit_penalty` overrides the options' penalty, and is for rows of mean weight 1.
-    """
-    workshop = workshop_for(examples, options)
-    if earlier is not None and earlier.network != workshop.network:
-        raise ValueError(f"a warm start cannot change the network from {earlier.network!r}")
-    (course,) = workshop.complete([plan_course(examples, options, workshop, earlier, unit_penalty)])
-    if isinstance(course, ValueError):
-        raise course
-    X, y, weight = course.rows
-    problem = workshop.pattern.replace(
-        X=X,
-        y=y,
-        sample_weight=None if (weight == 1).all() else weight,
-        preparation=course.preparation,
-        penalty=course.penalty,
-        validation=course.held,
+    examples: Examples, options: FitOptions, names: Any = None
+) -> tuple[Model, Chosen, float]:
+    """The model, what was chosen, and the rows' mean weight. `names` are the rows', for the report."""
+    given, (examples, mean_weight) = examples, arranged(examples)
+    chosen, wild = _without_wild_rows(examples, options, mean_weight, 1.0)
+    findings = Findings(
+        len(given),
+        given.subjects is None and examples.subjects is not None,
+        list((wild if names is None else names[wild]).tolist()),
+        _later_score(examples, options, mean_weight),
+        mean_weight,
     )
-    runs = [
-        train(problem, workshop.rule, weights=w, threads=options.threads) for w in course.starts
-    ]
-    return Fit(runs, options, course.mean_weight)
+    return reported(chosen, options, findings), chosen, mean_weight
 
 
-def held_out_outputs(examples: Examples, options: FitOptions, n_folds: int) -> Floats:
-    """Each row's outputs from a whole fit, search included, that never saw the row."""
-    encoded = replace(examples, columns=Columns(examples.columns.n_inputs))
-    fold = examples.folds(n_folds, options.seed)
-    outputs = np.empty_like(examples.rows.y)
-    for k in np.unique(fold):
-        model = fit_examples(encoded.take(fold != k), options).model
-        outputs[fold == k] = model.outputs(examples.rows.X[fold == k])
-    return outputs
+def reported(chosen: Chosen, options: FitOptions, findings: Findings) -> Model:
+    return chosen.model(report_of(chosen, options, findings))
+
+
+def _without_wild_rows(
+    examples: Examples, options: FitOptions, mean_weight: float, effort: float
+) -> tuple[Chosen, NDArray[np.int64]]:
+    """The calibrated choice, and the rows of the table that it left out."""
+    penalty = None if options.penalty is None else options.penalty / mean_weight
+    given = examples
+    if (coded := coded_rows(examples)) is not None:
+        examples = examples.take(~coded)
+    chosen = choose(examples, options, penalty, effort)
+    if examples.targets.classes is not None:
+        return chosen, examples.index[:0]
+    used, outputs = chosen.examples, chosen.outputs()
+    if (wild := wild_rows(chosen.preparation, used, outputs, chosen.held, options)) is not None:
+        examples = examples.without(used.index[wild])
+        chosen = choose(examples, options, penalty, effort)
+        outputs = chosen.outputs()
+    left_out = given.index[:0] if examples is given else np.setdiff1d(given.index, examples.index)
+    return chosen.calibrated(options, outputs), left_out
+
+
+def _later_score(examples: Examples, options: FitOptions, mean_weight: float) -> float:
+    """That of a quick fit to the earlier rows, if the rows seem to be in order of time."""
+    unasked = examples.subjects is None and examples.times is None and options.penalty is None
+    if not unasked or (times := find_times(examples)) is None:
+        return math.nan
+    earlier, later = split(replace(examples, times=times), _LATER_SHARE, options.seed)
+    quick = replace(options, starts=options.starts and 1)
+    chosen = _without_wild_rows(replace(earlier, times=None), quick, mean_weight, _LATER_EFFORT)[0]
+    later = later.sample(_MOST_LATER_ROWS, limits.MAX_VALUES)
+    return held_out_score(later, chosen.model().outputs_of_cells(later.rows.X), options)
+
+
+def cross_validated(examples: Examples, options: FitOptions, count: int) -> tuple[Examples, Floats]:
+    """Held-out rows, and their outputs from whole fits, search included, that never saw them."""
+    splits, outputs = deal(examples, count, count, options.seed, examples.subjects), []
+    for training, held in zip(*splits, strict=True):
+        rows, mean_weight = arranged(examples.take(training))
+        model = _without_wild_rows(rows, options, mean_weight, 1.0)[0].model()
+        outputs.append(model.outputs_of_cells(examples.table[examples.index[held]]))
+    return examples.take(splits.held.nonzero()[1]), np.concatenate(outputs)

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastbp.batch.sets import Indices
-from fastbp.model.columns import Columns, dense, unusable_cells
+from fastbp.fitting.reading import read_examples
+from fastbp.model.cells import dense, unusable_cells
 from fastbp.model.examples import Examples
 from fastbp.model.frames import as_pandas, is_frame, is_series
 from fastbp.model.groups import Label, labels_in, plain_label
 from fastbp.model.rows import row_weights
-from fastbp.model.targets import Targets
 
 # In a batch. More groups leave fewer lanes idle, and take more memory.
 _MOST_GROUPS, _MOST_VALUES = 256, 400_000
@@ -41,7 +41,16 @@ class Grouped:
     faults: dict[int, str]
 
     @classmethod
-    def of(cls, X: Any, y: Any, by: Any, task: str | None, sample_weight: Any) -> Grouped:
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        by: Any,
+        task: str | None,
+        sample_weight: Any,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Grouped:
         X, y = (
             values if is_frame(values) or is_series(values) else _array(values)
             for values in map(as_pandas, (X, y))
@@ -60,8 +69,8 @@ class Grouped:
                 raise no_group_fitted(labels, faults)
             kept = ~np.isin(codes, list(faults))
             X, y, codes, weight = X[kept], y[kept], codes[kept], weight[kept]
-        table = Examples.of(Columns.of(X), Targets.of(y, task), X, y)
-        examples = table.with_rows(table.rows._replace(weight=weight))
+            groups, time = (np.asarray(v)[kept] if np.ndim(v) else v for v in (groups, time))
+        examples = read_examples(X, y, task, weight, groups, time)
         named = position is not None or (is_series(as_pandas(by)) and column.name is not None)
         return cls(examples, codes, labels, str(column.name) if named else None, faults)
 
@@ -71,15 +80,18 @@ class Grouped:
 
     def batches(self, workers: int) -> Iterator[Batch]:
         """Groups of like size go together, the largest first."""
-        sizes, (X, y, _) = self.sizes, self.examples.rows
+        sizes, width = (
+            self.sizes,
+            self.examples.columns.encoding.n_inputs + self.examples.y.shape[1],
+        )
         rows, ends = np.argsort(self.codes, kind="stable"), sizes.cumsum()
         waiting = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].astype(np.int64)
         most = min(_MOST_GROUPS, -(-len(waiting) // workers))
         while len(waiting):
-            values = sizes[waiting[0]] * (X.shape[1] + y.shape[1])
+            values = sizes[waiting[0]] * width
             groups, waiting = np.split(waiting, [min(most, 1 + _MOST_VALUES // values)])
             own = np.concatenate([rows[ends[k] - sizes[k] : ends[k]] for k in groups])
-            yield Batch(groups, self.examples.take(own), sizes[groups])
+            yield Batch(groups, self.examples.take(own).compact(), sizes[groups])
 
 
 def no_group_fitted(labels: list[Label], faults: dict[int, str]) -> ValueError:
@@ -102,7 +114,8 @@ def _faults(table: Any, name: str, codes: NDArray[np.intp], any_text: bool) -> d
 
     faults = {}
     for heading, column in pd.DataFrame(table, copy=False).items():
-        rows = np.flatnonzero(unusable_cells(column, any_text))
+        missing = column.isna().to_numpy() & (name == "y")
+        rows = np.flatnonzero(missing if any_text else missing | unusable_cells(column))
         groups, first = np.unique(codes[rows], return_index=True)
         for group, (row, cell) in zip(
             groups.tolist(), column.iloc[rows[first]].items(), strict=True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,9 +15,19 @@ from fastbp._checks import Floats, check_count
 from fastbp._threads import as_they_end, pool_or
 from fastbp.batch.scheduling import numerics, require_numerics
 from fastbp.files.names import listing
-from fastbp.fitting.course import divergence, final_stopping, plan_course, workshop_for
+from fastbp.fitting import line
+from fastbp.fitting.course import (
+    Course,
+    arranged,
+    divergence,
+    final_stopping,
+    plan_course,
+    workshop_for,
+)
 from fastbp.fitting.grouped import Batch, Grouped, no_group_fitted
 from fastbp.fitting.options import FitOptions
+from fastbp.fitting.scores import held_out_score
+from fastbp.fitting.taming import calibrated, coded_rows, wild_rows
 from fastbp.fitting.workshop import Job, Steps, Tables, Workshop
 from fastbp.model.examples import ClassWeight, Examples, Hidden
 from fastbp.model.groups import Groups
@@ -32,15 +43,16 @@ if TYPE_CHECKING:
 
 
 class _Fitted(NamedTuple):
-    """One group's result; or many, with a row of each array a group."""
+    """One group's result."""
 
     weights: Floats
-    input_centre: Floats
-    input_scale: Floats
-    output_centre: Floats
-    output_scale: Floats
-    penalty: Any
-    score: Any
+    penalty: float
+    score: float
+    preparation: tuple[Floats, ...]
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        return *self[:3], *self.preparation
 
 
 def fit_many(
@@ -49,13 +61,17 @@ def fit_many(
     task: str | None = None,
     *,
     by: Any,
+    groups: Any = None,
+    time: Any = None,
     sample_weight: Any = None,
     class_weight: ClassWeight = None,
-    hidden: Hidden = FitOptions.hidden,
-    activation: str = FitOptions.activation,
-    rule: Rule | str = FitOptions.rule,
-    penalty: float | None = FitOptions.penalty,
-    starts: int = FitOptions.starts,
+    loss: str | None = None,
+    quantile: float | None = None,
+    hidden: Hidden | None = None,
+    activation: str | None = None,
+    rule: Rule | str | None = None,
+    penalty: float | None = None,
+    starts: int | None = None,
     average: bool = FitOptions.average,
     max_epochs: int = FitOptions.max_epochs,
     tolerance: float = FitOptions.tolerance,
@@ -67,7 +83,7 @@ def fit_many(
     executor: Executor | None = None,
     progress: bool = True,
 ) -> Models:
-    """Give each group of rows the model that `fit` would.
+    """Give each group of rows the model that `fit` would, but never by mini-batches.
 
     by: the name of a column of `X`, which is then no input; or a label for each row.
     threads, executor: as in `run_trials`. They change no result.
@@ -77,7 +93,11 @@ def fit_many(
     """
     options = FitOptions.among(locals())
     return fit_groups(
-        Grouped.of(X, y, by, task, sample_weight), options, class_weight, executor, progress
+        Grouped.of(X, y, by, options.task(task), sample_weight, groups, time),
+        options,
+        class_weight,
+        executor,
+        progress,
     )
 
 
@@ -91,11 +111,13 @@ def fit_groups(
     from tqdm.auto import tqdm
 
     network, labels = workshop_for(table.examples, options).network, table.labels
-    members = options.starts if options.average else 1
+    members = (options.starts or 1) if options.average else 1
     check_count("the models' weights", len(labels) * members * network.n_weights)
-    n, m = network.n_inputs, network.n_outputs
-    shapes = (members, network.n_weights), (n,), (n,), (m,), (m,), (), ()
-    fitted = _Fitted(*(np.empty((len(labels), *shape)) for shape in shapes))
+    examples = table.examples
+    scalings = (Scaling.identity(size) for size in (network.n_inputs, network.n_outputs))
+    plain = Preparation.plain(examples.columns, examples.targets, *scalings)
+    blank = _Fitted(np.empty((members, network.n_weights)), 0, 0, plain.arrays)
+    fitted = [np.empty((len(labels), *np.shape(array))) for array in blank.arrays]
     faults = dict(table.faults)
     hidden = None if _checks.flag("progress", progress) else True
     with (
@@ -112,34 +134,35 @@ def fit_groups(
                     if isinstance(result, str):
                         faults[group] = result
                     else:
-                        for whole, part in zip(fitted, result, strict=True):
+                        for whole, part in zip(fitted, result.arrays, strict=True):
                             whole[group] = part
                 bar.update(len(results))
     if len(faults) == len(labels):
         raise no_group_fitted(labels, faults)
-    return _assembled(table, network, fitted, faults)
+    return _assembled(table, network, plain, fitted, faults)
 
 
-def _assembled(table: Grouped, network: Network, fitted: _Fitted, faults: dict[int, str]) -> Models:
+def _assembled(
+    table: Grouped,
+    network: Network,
+    plain: Preparation,
+    fitted: list[Floats],
+    faults: dict[int, str],
+) -> Models:
     good = np.delete(np.arange(len(table.labels)), list(faults))
     failures = {table.labels[k]: faults[k] for k in sorted(faults)}
     if failures:
-        fitted = _Fitted(*(array[good] for array in fitted))
+        fitted = [array[good] for array in fitted]
         label, cause = next(iter(failures.items()))
         warnings.warn(
             f"no model for {len(failures):,} of {len(table.labels):,} groups: "
             f"{listing(list(failures), 5)}. In {label!r}: {cause}",
             stacklevel=4,
         )
-    preparation = Preparation(
-        table.examples.columns,
-        table.examples.targets,
-        Scaling(fitted.input_centre, fitted.input_scale),
-        Scaling(fitted.output_centre, fitted.output_scale),
-    )
+    weights, penalties, scores, *arrays = fitted
     labels = [table.labels[k] for k in good.tolist()]
-    groups = Groups(table.column, labels, failures, table.sizes[good], fitted.penalty, fitted.score)
-    return Models(network, fitted.weights, "float64", preparation, groups)
+    groups = Groups(table.column, labels, failures, table.sizes[good], penalties, scores)
+    return Models(network, weights, "float64", plain.with_arrays(*arrays), groups)
 
 
 def _fit_batch(
@@ -159,28 +182,59 @@ def _fit_batch(
 def _fit_group(
     examples: Examples, options: FitOptions, class_weight: ClassWeight, workshop: Workshop
 ) -> Steps[_Fitted]:
-    course = yield from plan_course(examples.weighed(class_weight), options, workshop, scored=True)
+    examples, mean_weight = arranged(examples.weighed(class_weight))
+    penalty = None if options.penalty is None else options.penalty / mean_weight
+    if (coded := coded_rows(examples)) is not None:
+        examples = examples.take(~coded)
+    course, weights, outputs = yield from _train_group(examples, options, penalty, workshop)
+    wild = wild_rows(course.preparation, course.examples, outputs, course.held, options)
+    if wild is not None:
+        examples = examples.without(course.examples.index[wild])
+        course, weights, outputs = yield from _train_group(examples, options, penalty, workshop)
+    examples, preparation, held, score = course.examples, course.preparation, course.held, math.nan
+    if not course.is_line:
+        preparation = calibrated(preparation, examples, outputs, held, options)
+    if held is not None:
+        score = held_out_score(
+            examples.take(held.rows), preparation.in_user_units(held.outputs), options
+        )
+    return _Fitted(weights, course.penalty * mean_weight, score, preparation.arrays)
+
+
+def _train_group(
+    examples: Examples, options: FitOptions, penalty: float | None, workshop: Workshop
+) -> Steps[tuple[Course, Floats, Floats]]:
+    """Its course, its members' weights, and their mean output for the course's rows."""
+    course = yield from plan_course(examples, options, workshop, penalty, scored=True)
+    if course.is_line:
+        (weights,) = course.starts
+        return (
+            course,
+            line.as_hidden_units(workshop.network, weights),
+            line.outputs(weights, course.rows.X),
+        )
     count = len(course.starts)
 
     def for_each_start(rows: Rows) -> Tables:
         copies = rows if count == 1 else rows.take(np.tile(np.arange(len(rows.X)), count))
         return Tables(copies, np.full(count, len(rows.X), np.int64))
 
-    for values in course.held[:2] if course.held else ():
+    for values in course.watched[:2] if course.watched else ():
         check_magnitude("a scaled validation row", values, options.dtype)
     trained = yield Job(
-        for_each_start(course.rows),
+        tables := for_each_start(course.rows),
         course.penalty,
         course.starts,
         np.ones((count, workshop.network.n_inputs)),
         final_stopping(options),
-        watched=course.held and for_each_start(course.held),
+        tested=tables,
+        watched=course.watched and for_each_start(course.watched),
     )
     if trained.diverged.any():
         raise divergence(workshop.rule)
-    weights = trained.weights if options.average else trained.weights[[trained.errors.argmin()]]
-    inputs, outputs = course.preparation.inputs, course.preparation.outputs
-    penalty = course.penalty * course.mean_weight
-    return _Fitted(
-        weights, inputs.centre, inputs.scale, outputs.centre, outputs.scale, penalty, course.score
+    kept = slice(None) if options.average else [trained.errors.argmin()]
+    return (
+        course,
+        trained.weights[kept],
+        trained.outputs.reshape(count, len(course.rows.X), -1)[kept].mean(axis=0),
     )

@@ -16,7 +16,7 @@ from fastbp.model.initial import on_inputs
 from fastbp.model.network import Network
 
 # Penalties, for rows of mean weight 1.
-_FIRST, _LIGHT, _LIGHTEST, _HEAVIEST = 3.0, 0.03, 1e-4, 1e3
+FIRST_PENALTY, _LIGHT, _LIGHTEST, _HEAVIEST = 3.0, 0.03, 1e-4, 1e3
 _STEP = math.sqrt(10)
 # The standard errors by which a candidate must win: for a lighter penalty, for uneven inputs,
 # and to count as a finding.
@@ -33,13 +33,29 @@ class Search:
     def __init__(self, folds: Folds) -> None:
         self._folds = folds
 
-    def best(self) -> Steps[Candidate]:
+    def best(self, first: Candidate, settled: bool) -> Steps[Candidate]:
+        """From a candidate at the first penalty. `settled` also checks it at full length."""
         folds = self._folds
-        first = yield from folds.fit(_FIRST, folds.even, folds.fresh)
         best = yield from self._walk(first)
-        if best.penalty > 3 * _LIGHT and best.loss > folds.null_loss / 2:
+        if best.penalty > 3 * _LIGHT and best.loss > folds.judge.null_loss / 2:
             best = yield from self._seek_detail(best)
-        return (yield from self._focus(best)) if folds.network.n_inputs > 1 else best
+        if folds.network.n_inputs > 1:
+            best = yield from self._focus(best)
+        return (yield from self._settle(best)) if settled else best
+
+    def _settle(self, brief: Candidate) -> Steps[Candidate]:
+        """Brief training holds a large network back, so that it seems to need less penalty."""
+        folds = self._folds
+        folds.epochs = _THOROUGH_EPOCHS
+        best = yield from folds.fit(brief.penalty, brief.relevance, brief.weights, brief)
+        while best.penalty < _HEAVIEST and best.loss > brief.loss:
+            heavier = yield from folds.fit(
+                best.penalty * _STEP, best.relevance, brief.weights, brief
+            )
+            if folds.judge.beats(best.losses, heavier.losses, _SLIGHTLY):
+                break
+            best = heavier
+        return best
 
     def _walk(self, first: Candidate) -> Steps[Candidate]:
         """Lighten the penalty while that helps; if it never clearly did, try heavier ones."""
@@ -47,12 +63,12 @@ class Search:
         tried = [first]
         while tried[-1].penalty > _LIGHTEST:
             tried.append((yield from self._step(tried[-1], 1 / _STEP)))
-            if not folds.beats(tried[-1].losses, tried[-2].losses, _SLIGHTLY):
+            if not folds.judge.beats(tried[-1].losses, tried[-2].losses, _SLIGHTLY):
                 break
         heaviest = first
         while heaviest.penalty < _HEAVIEST and not folds.is_null(heaviest):
             best = self._smoothest(tried)
-            if best is not heaviest and folds.beats(best.losses, folds.null, _CLEARLY):
+            if best is not heaviest and folds.judge.beats(best.losses, folds.judge.null, _CLEARLY):
                 break
             heaviest = yield from self._step(heaviest, _STEP)
             tried.append(heaviest)
@@ -65,7 +81,7 @@ class Search:
             tried = [each for each in tried if not folds.is_null(each)] or tried
         best = min(tried, key=lambda each: each.loss)
         for each in sorted(tried, key=lambda each: -each.penalty):
-            if each is best or not folds.beats(best.losses, each.losses, _SLIGHTLY):
+            if each is best or not folds.judge.beats(best.losses, each.losses, _SLIGHTLY):
                 break
         return each
 
@@ -73,12 +89,14 @@ class Search:
         """Jump to a light penalty: waves and spirals lie beyond a plateau that ends the walk."""
         folds = self._folds
         usual = folds.epochs
-        if not folds.beats(smooth.losses, folds.null, _CLEARLY):
+        if not folds.judge.beats(smooth.losses, folds.judge.null, _CLEARLY):
             folds.epochs = _THOROUGH_EPOCHS
         light = yield from folds.fit(_LIGHT, folds.even, folds.fresh)
-        if folds.beats(light.losses, smooth.losses, _CLEARLY):
+        if folds.judge.beats(light.losses, smooth.losses, _CLEARLY):
             return (yield from self._walk(light))
-        if folds.classifies and folds.beats(folds.misses(light), folds.misses(smooth), _CLEARLY):
+        if folds.classifies and folds.judge.beats(
+            folds.misses(light), folds.misses(smooth), _CLEARLY
+        ):
             return light
         folds.epochs = usual
         return smooth
@@ -88,8 +106,8 @@ class Search:
         folds = self._folds
         for _ in range(_RELEVANCE_ROUNDS):
             relevance = _relevance(folds.network, best.weights)
-            focused = yield from folds.fit(best.penalty, relevance, best.weights)
-            if not folds.beats(focused.losses, best.losses, _FIRMLY):
+            focused = yield from folds.fit(best.penalty, relevance, best.weights, best)
+            if not folds.judge.beats(focused.losses, best.losses, _FIRMLY):
                 break
             best = focused
         return best
@@ -98,7 +116,7 @@ class Search:
         folds = self._folds
         # A share of the first weights revives the units that the last penalty silenced.
         starts = last.weights + 0.1 * folds.fresh
-        return folds.fit(last.penalty * factor, last.relevance, starts)
+        return folds.fit(last.penalty * factor, last.relevance, starts, last)
 
 
 def _relevance(network: Network, weights: Floats) -> Floats:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -26,6 +26,7 @@ from fastbp.batch.training import Run, train
 from fastbp.engine.records import STATUSES, Sets, Status
 from fastbp.model.initial import for_standardised_inputs, scale_inputs
 from fastbp.model.models import outputs_of_each
+from fastbp.model.preparation import Preparation
 from fastbp.model.rows import Rows
 from fastbp.model.scaling import Scaling
 from fastbp.rules import Rule
@@ -66,18 +67,22 @@ class Trained(NamedTuple):
     errors: Floats  # by which to choose among the starts
     diverged: NDArray[np.bool_]
     outputs: Floats
+    curve: Floats  # the first table's error at each epoch, if the workshop is `traced`
 
 
 Steps: TypeAlias = Generator[Job, Trained, _Result]
 
 
 class Workshop:
-    """`pattern` has the network, loss and type that all the fits share."""
+    """`pattern` has the network, loss and type that all the fits share. One that is `traced` serves a lone fit."""
 
-    def __init__(self, pattern: Problem, rule: Rule, seed: int, threads: int | None) -> None:
+    def __init__(
+        self, pattern: Problem, rule: Rule, seed: int, threads: int | None, traced: bool
+    ) -> None:
         self.pattern, self.network, self.rule = pattern, pattern.network, rule
-        self.seed, self._threads = seed, threads
+        self.seed, self._threads, self._traced = seed, threads, traced
         self._stopped = cache(lambda stopping: pattern.replace(**stopping._asdict()))
+        self._bare = Preparation.bare(self.network)
         self._fresh: list[Floats] = []
 
     def fresh(self, count: int) -> Floats:
@@ -111,6 +116,12 @@ class Workshop:
                 answers.update(zip(jobs, self._answers(list(jobs.values())), strict=True))
         return results
 
+    def complete_one(self, fit: Steps[_Result]) -> _Result:
+        (result,) = self.complete([fit])
+        if isinstance(result, ValueError):
+            raise result
+        return result
+
     def _is_large(self, job: Job) -> bool:
         """Whether threads are worth having, or else copies of its rows are worth avoiding."""
         work = len(job.tables.rows.X) * self.network.n_weights / len(job.starts)
@@ -139,23 +150,33 @@ class Workshop:
         # Only a run's history has the error on the watched rows, by which starts are compared.
         in_turn = self._is_large(jobs[0]) or (watched[0] and counts[0] > 1)
         learn = self._train_in_turn if in_turn else self._train_together
-        weights, errors, diverged = learn(stack, start)
+        weights, errors, diverged, curve = learn(stack, start)
         if uneven:
             weights = scale_inputs(self.network, weights, relevance)
         outputs, rows = np.empty((0, 0)), [0] * len(jobs)
         if tested[0]:
             outputs, rows = self._outputs(weights, _joined(tested)), [len(t.rows.X) for t in tested]
         parts = (_cut(array, counts) for array in (weights, errors, diverged))
-        return list(map(Trained, *parts, _cut(outputs, rows)))
+        return list(map(Trained, *parts, _cut(outputs, rows), repeat(curve)))
 
-    def _train_together(self, stack: Stack, starts: Floats) -> tuple[Floats, Floats, Any]:
+    def _train_together(self, stack: Stack, starts: Floats) -> tuple[Floats, Floats, Any, Floats]:
         setup = Setup(stack.one_row, self.rule, 0, False)
         if self.rule.counts_rows:  # only such a rule may refuse a table's weights
             setup = Setup.checked(stack, self.rule, 0, False)
-        outcomes = run_stacked(setup, stack, range(len(stack)), self.network.n_weights, starts)
-        return outcomes.weights, outcomes.error, outcomes.codes == STATUSES.index(Status.DIVERGED)
+        log = [np.empty((0, 4))]
+        kept = self.network.n_weights
+        outcomes = run_stacked(
+            setup, stack, range(len(stack)), kept, starts, log if self._traced else None
+        )
+        curve = np.concatenate(log)[: outcomes.epochs[0] + 1, 0]
+        return (
+            outcomes.weights,
+            outcomes.error,
+            outcomes.codes == STATUSES.index(Status.DIVERGED),
+            curve,
+        )
 
-    def _train_in_turn(self, stack: Stack, starts: Floats) -> tuple[Floats, Floats, Any]:
+    def _train_in_turn(self, stack: Stack, starts: Floats) -> tuple[Floats, Floats, Any, Floats]:
         """The same bits, with threads for the tables or else within the one table."""
         within = self._threads if len(stack) == 1 else 1
 
@@ -172,13 +193,15 @@ class Workshop:
             np.array([run.weights for run in runs]),
             np.array(list(map(watched_error, runs))),
             diverged,
+            runs[0].history.error,
         )
 
     def _outputs(self, weights: Floats, tested: Sets) -> Floats:
         count, n, m = len(weights), self.network.n_inputs, self.network.n_outputs
-        inputs, outputs = (Scaling.identity((count, k)) for k in (n, m))
+        scalings = (Scaling.identity((count, k)) for k in (n, m))
+        units = Preparation.plain(self._bare.columns, self._bare.targets, *scalings).units
         which = np.arange(count, dtype=np.int64).repeat(tested.spans[:, LENGTH])
-        return outputs_of_each(self.network, weights[:, None], inputs, outputs, which, tested.X)
+        return outputs_of_each(self.network, weights[:, None], units, which, tested.X)
 
 
 def watched_error(run: Run) -> float:

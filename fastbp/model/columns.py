@@ -1,185 +1,209 @@
-"""Input columns: matching them by name, and turning their cells into numbers."""
+"""Input columns: what each holds, and matching them by name to give a row of numbers, its cells."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastbp import limits
-from fastbp._checks import Floats, check_count, check_length, real_array
-from fastbp.files.names import cell_error, find_columns, finder, label_text, listing
-from fastbp.model.frames import as_pandas, by_name, column_names, is_frame
+from fastbp._checks import Floats, check_count, check_length, finite, float_array
+from fastbp.files.names import find_columns
+from fastbp.model import cells
+from fastbp.model.dates import Dates, days_of
+from fastbp.model.encoding import Encoding
+from fastbp.model.frames import as_pandas, as_table, by_name, column_names, is_frame
+from fastbp.model.tails import missing_code
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _Table = TypeVar("_Table", "pd.DataFrame", NDArray[Any])
 
-# A text column with more values than this must repeat them, or it is taken for an identifier.
-_FEW_CATEGORIES = 20
-# Such as "(3.5)", "3-", "$3", "3%" and "3.5 kg", which as categories would lose their order.
-_DRESSED_NUMBER = r"[-($€£ ]*[0-9][0-9.,]*[-)%$€£ ]*|-?[0-9]+[.,][0-9]+ ?[^0-9]+"
+_FEWEST_ROWS = 3  # of a category among many
+_LEAST_COVERED = 0.25  # the share of the rows that the categories of a useful column hold
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?(id|key|index|no|nr|row ?(names?|number)?)|#|unnamed: 0)|.*[a-z](Id|ID)"
+)
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns a model reads. A text column becomes one 0/1 input for each category."""
+    """The columns of a table, each described by its position. Any other is a number."""
 
     count: int
     names: tuple[str, ...] | None = None
     categories: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
+    dates: Mapping[int, Dates] = field(default_factory=dict)
+    left_out: Mapping[int, str] = field(default_factory=dict)  # and why
+    codes: Mapping[int, float] = field(default_factory=dict)  # such as −9999, for "missing"
+    gaps: tuple[int, ...] = ()  # the columns that had missing values
+    complete: bool = True  # so that a missing value or a new category is refused
 
     @classmethod
-    def of(cls, X: Any) -> Columns:
-        """Describe a named table, a matrix, or a vector (one column)."""
-        X = as_pandas(X)
-        if not is_frame(X):
+    def of(cls, X: Any, reasons: Mapping[int, str] | None = None) -> Columns:
+        """Describe a named table, a matrix, or a vector. `reasons` leave some columns out."""
+        X, names = as_pandas(X), None
+        categories, dates, left_out, codes, gaps = {}, {}, dict(reasons or {}), {}, []
+        if is_frame(X):
+            names = column_names(X)
+            find_columns(names, names)
+            columns: Any = (column for _, column in X.items())
+        else:
             check_length("X", X)
-            shape = np.shape(X)
-            if len(shape) not in (1, 2):
-                raise ValueError(f"X must be a table of rows and columns, not of shape {shape}")
-            return cls(shape[1] if len(shape) == 2 else 1)
-        names = column_names(X)
-        find_columns(names, names)
-        found = {j: categories_of(column) for j, (_, column) in enumerate(X.items())}
-        return cls(X.shape[1], names, {j: values for j, values in found.items() if values})
+            X = float_array("X", cells.dense(X))
+            if X.ndim not in (1, 2):
+                raise ValueError(f"X must be a table of rows and columns, not of shape {X.shape}")
+            columns = X.T if X.ndim == 2 else [X]
+        for j, column in enumerate(columns):
+            if j in left_out:
+                continue
+            if names is None:
+                values = column
+            elif len(column) and not column.count():
+                left_out[j] = "empty"
+                continue
+            elif found := Dates.of(column, follows_dates=bool(dates)):
+                dates[j], values = found, np.where(column.isna(), np.nan, 0)
+            elif cells.is_text(column):
+                if not (kept := _common_categories(column)):
+                    left_out[j] = "identifiers or free text"
+                    continue
+                categories[j], values = kept, np.where(column.isna(), np.nan, 0)
+            elif (values := cells.numbers(column, complete=False), _identifies(names[j], values))[
+                1
+            ]:
+                if not (kept := _common_categories(column)):
+                    left_out[j] = "identifiers"
+                    continue
+                categories[j] = kept
+            if (code := missing_code(values)) is not None:
+                codes[j] = code
+            if j in codes or np.isnan(values).any():
+                gaps.append(j)
+        count = X.shape[1] if X.ndim == 2 else 1
+        if names and len(left_out) == count:
+            found_out = "; ".join(f"{names[j]!r}: {why}" for j, why in left_out.items())
+            raise ValueError(f"no column can be an input ({found_out})")
+        return cls(count, names, categories, dates, left_out, codes, tuple(gaps), False)
 
-    @property
-    def n_inputs(self) -> int:
-        return self.count + sum(len(values) - 1 for values in self.categories.values())
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
-    def encode(self, X: Any) -> Floats:
-        """Return the network's inputs for the rows of `X`, unscaled."""
-        X = by_name(X, self.names)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Columns(**state)))  # an older pickle lacks some fields
+
+    @cached_property
+    def used(self) -> list[int]:
+        return [j for j in range(self.count) if j not in self.left_out]
+
+    @cached_property
+    def used_names(self) -> tuple[str, ...] | None:
+        return self.names and tuple(self.names[j] for j in self.used)
+
+    @cached_property
+    def are_cells(self) -> bool:
+        """Whether a matrix of numbers needs no change."""
+        return not (self.categories or self.dates or self.left_out or self.codes)
+
+    @cached_property
+    def sources(self) -> list[int]:
+        """The column of each cell."""
+        return [j for j in self.used for _ in self._levels(j)]
+
+    def _levels(self, j: int) -> list[int]:
+        return self.dates[j].levels if j in self.dates else [len(self.categories.get(j, ()))]
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        """The plainest: each number as it is, and a 0/1 input for each category and gap."""
+        levels = [n for j in self.used for n in self._levels(j)]
+        return Encoding.of_levels(levels, [self.sources.index(j) for j in self.gaps])
+
+    def name(self, j: int) -> str:
+        return repr(self.names[j]) if self.names else f"column {j}"
+
+    def cells(self, X: Any) -> Floats:
+        """The rows of `X` as numbers: NaN where missing, and a position for a category."""
+        X = as_table(X, self.used_names)
+        if not is_frame(X) and not (self.categories or self.dates or self.left_out):
+            return self._of_matrix(self._checked(float_array("X", cells.dense(X)), self.count))
         if not is_frame(X):
-            if not self.categories:
-                return self._checked(real_array("X", dense(X)))
             import pandas as pd
 
-            X = pd.DataFrame(self._checked(np.asarray(X, dtype=object)), columns=self.names)
-        self._checked(X)
-        check_count("the encoded X", len(X) * self.n_inputs)
-        if not self.categories:
-            return numeric_matrix(X)
-        blocks = [
-            _one_hot(column, self.categories[j]) if j in self.categories else numbers(column)
-            for j, (_, column) in enumerate(X.items())
-        ]
-        return np.ascontiguousarray(np.column_stack(blocks), dtype=np.float64)
+            X = pd.DataFrame(self._checked(np.asarray(X, object), self.count), columns=self.names)
+        X = self._checked(by_name(X, self.used_names), len(self.used))
+        if not (self.categories or self.dates or self.left_out):
+            return self._of_matrix(cells.numeric_matrix(X, self.complete))
+        check_count("the encoded X", len(X) * len(self.sources))
+        matrix = np.empty((len(X), len(self.sources)))
+        for k, values in enumerate(self._of_frame(X)):
+            matrix[:, k] = values
+        return matrix
 
-    def _checked(self, X: _Table) -> _Table:
-        if isinstance(X, np.ndarray) and X.ndim == 1 and self.count in (1, len(X)):
-            return X.reshape(-1, self.count)
-        if X.ndim != 2 or X.shape[1] != self.count:
-            raise ValueError(f"X has shape {X.shape}, but the model reads {self.count} columns")
+    def novelties(self, X: Any) -> NDArray[np.bool_]:
+        """The cells that have no input of their own: new gaps, and new or rare categories."""
+        cells = self.cells(X)
+        new_gaps = np.isnan(cells) & ~np.isin(self.sources, self.gaps)
+        return np.asarray(new_gaps | ((cells < 0) & np.isin(self.sources, list(self.categories))))
+
+    def require_usable(self, X: Floats) -> None:
+        if self.complete or np.isinf(X).any():
+            finite("X", X if self.complete else np.where(np.isnan(X), 0, X))
+
+    def _of_matrix(self, X: Floats) -> Floats:
+        self.require_usable(X)
+        if self.codes:
+            X = np.where(np.equal(X, [self.codes.get(j, np.nan) for j in self.used]), np.nan, X)
+        return X
+
+    def _of_frame(self, X: pd.DataFrame) -> Iterator[Floats]:
+        earlier = np.zeros(())
+        for j, (_, column) in zip(self.used, X.items(), strict=True):
+            if j in self.dates:
+                days = days_of(column, self.dates[j].form, self.complete)
+                yield from self.dates[j].cells(days, earlier)
+                earlier = days
+            elif j in self.categories:
+                yield cells.category_codes(column, self.categories[j], self.complete)
+            else:
+                values = cells.numbers(column, self.complete)
+                yield np.where(values == self.codes.get(j), np.nan, values)
+
+    @staticmethod
+    def _checked(X: _Table, count: int) -> _Table:
+        if isinstance(X, np.ndarray) and X.ndim == 1 and count in (1, len(X)):
+            return X.reshape(-1, count)
+        if X.ndim != 2 or X.shape[1] != count:
+            raise ValueError(f"X has shape {X.shape}, but the model reads {count} columns")
         return X
 
 
-def require_complete(column: pd.Series[Any]) -> None:
-    if (missing := column.isna()).any():
-        raise cell_error(column, missing, "the value is missing (empty or NaN)")
-
-
-def unusable_cells(column: pd.Series[Any], any_text: bool = False) -> NDArray[np.bool_]:
-    """The cells that are missing or infinite, or else text in a column of numbers."""
-    missing = column.isna().to_numpy()
-    if any_text or column.dtype.name == "category" or column.dtype.kind not in "fOSU":
-        return missing
-    values = _parsed(column)
-    if (np.isnan(values) & ~missing).sum() > (~missing).sum() / 2:
-        return missing
-    return np.asarray(~np.isfinite(values))
-
-
-def numbers(column: pd.Series[Any]) -> Floats:
-    """A column as finite numbers, or an error that names the row."""
-    require_complete(column)
-    if column.dtype.kind not in "biufOSU":
-        raise TypeError(f"column {column.name!r} holds {column.dtype}: convert it to real numbers")
-    values = _parsed(column)
-    if np.isnan(values).all():  # a file holds booleans as words
-        values = _parsed(column.astype(str).str.lower().map({"false": 0.0, "true": 1.0}))
-    if not (finite := np.isfinite(values)).all():
-        raise cell_error(column, ~finite, "{} is not a finite number")
-    return values
-
-
-def numeric_matrix(frame: pd.DataFrame) -> Floats:
-    """A table as a matrix of finite numbers, or an error that names the row and column."""
-    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
-        matrix = np.ascontiguousarray(frame.to_numpy(np.float64, na_value=np.nan))
-        if np.isfinite(matrix).all():
-            return matrix
-    return np.column_stack([numbers(column) for _, column in frame.items()])
-
-
-def _is_text(column: pd.Series[Any]) -> bool:
-    """Whether a column names categories. Numbers with some text among them are refused."""
-    if column.dtype.name == "category":
-        return True
-    if column.dtype.kind not in "OSU":
-        return False
-    require_complete(column)
-    text = np.isnan(_parsed(column))
-    if 0 < text.sum() <= len(column) / 2:
-        fault = "{} is text among numbers; correct it, or declare the column categorical"
-        raise cell_error(column, text, fault)
-    if (
-        text.any()
-        and (dressed := text & column.astype(str).str.fullmatch(_DRESSED_NUMBER)).mean() > 0.5
-    ):
-        fault = "{} is not a plain number; correct it, or declare the column categorical"
-        raise cell_error(column, dressed, fault)
-    return bool(text.any())
-
-
-def dense(X: Any) -> Any:
-    if hasattr(X, "toarray"):
-        check_count("the sparse X", math.prod(X.shape))
-        return X.toarray()
-    return X
-
-
-def _parsed(column: pd.Series[Any]) -> Floats:
-    import pandas as pd
-
-    if column.dtype.kind not in "biuf":
-        try:
-            column = column.astype(np.float64)
-        except (TypeError, ValueError):
-            column = pd.to_numeric(column.astype(str), errors="coerce")
-    return column.to_numpy(np.float64, na_value=np.nan)
-
-
-def _category_names(column: pd.Series[Any]) -> tuple[NDArray[np.intp], list[str]]:
-    """Each cell's position in a list of the distinct values as text, in which 2.0 is "2"."""
-    require_complete(column)
-    codes, values = column.factorize()
-    return codes, list(map(label_text, values.tolist()))
-
-
-def categories_of(column: pd.Series[Any]) -> tuple[str, ...]:
-    """The sorted values of a text column; none for numbers."""
-    if not _is_text(column):
+def _common_categories(column: pd.Series[Any]) -> tuple[str, ...]:
+    """Those that get an input, sorted; none if the column's values hardly recur."""
+    codes, names = cells.category_names(column)
+    counts = Counter[str]()
+    for name, count in zip(names, np.bincount(codes + 1)[1:].tolist(), strict=True):
+        counts[name] += count
+    if len(counts) <= cells.FEW_CATEGORIES:
+        return tuple(sorted(counts))
+    common = sorted((-count, name) for name, count in counts.items() if count >= _FEWEST_ROWS)
+    common = common[: limits.MAX_CATEGORIES]
+    if -sum(count for count, _ in common) < _LEAST_COVERED * counts.total() < len(counts):
         return ()
-    values = sorted(set(_category_names(column)[1]))
-    unrepeated = len(values) > max(_FEW_CATEGORIES, len(column) / 2)
-    if len(values) > limits.MAX_CATEGORIES or (unrepeated and column.dtype.name != "category"):
-        raise ValueError(
-            f"column {column.name!r} holds {len(values)} different texts in {len(column)} rows "
-            f"({listing(values, 3)}), too many for categories: leave it out, or make it numeric"
-        )
-    return tuple(values)
+    return tuple(sorted(name for _, name in common))
 
 
-def _one_hot(column: pd.Series[Any], categories: tuple[str, ...]) -> NDArray[np.bool_]:
-    codes, values = _category_names(column)
-    found = np.array(list(map(finder(categories), values)), np.intp)[codes]
-    if (found < 0).any():
-        raise cell_error(column, found < 0, "the category {} was not in the training data")
-    return np.asarray(found[:, None] == np.arange(len(categories)))
+def _identifies(name: str, values: Floats) -> bool:
+    """Many whole numbers, under a name that says that they are no quantity."""
+    return bool(
+        _IDENTIFIER.fullmatch(name.strip())
+        and (values % 1 == 0).all()
+        and len(np.unique(values)) > cells.FEW_CATEGORIES
+    )

@@ -1,131 +1,170 @@
-"""A user's table as encoded rows, and its division into folds."""
+"""A user's table as numbers: its rows' cells, targets and weights."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastbp import limits
-from fastbp._checks import Floats, real_array, real_number
+from fastbp._checks import Floats, real_array
 from fastbp.files.names import listing
+from fastbp.model import link as links
 from fastbp.model.columns import Columns
 from fastbp.model.frames import as_pandas, is_frame, is_series
 from fastbp.model.hygiene import refuse_summary_rows
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
-from fastbp.model.rows import Rows, distinct, row_weights
+from fastbp.model.rows import Rows, distinct, row_hashes, row_weights
 from fastbp.model.scaling import Scaling
 from fastbp.model.targets import Targets
 
 ClassWeight = Mapping[Any, float] | str | None
 Hidden = Sequence[int] | int
 
+_MOST_SORTED_VALUES = 2_000_000  # beyond this, rows are told apart by their hashes
+
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Encoded rows in the user's units, each with a positive weight."""
+    """The rows of `table` that `index` picks. All other arrays follow `index`.
+
+    The table is never copied whole, since it may be most of the memory.
+    """
 
     columns: Columns
     targets: Targets
-    rows: Rows
+    table: Floats
+    index: NDArray[np.int64]
+    y: Floats
+    weight: Floats
+    subjects: NDArray[np.intp] | None = None  # rows of one number belong together
+    times: Floats | None = None
 
     @classmethod
     def of(
-        cls,
-        columns: Columns,
-        targets: Targets,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        class_weight: ClassWeight = None,
+        cls, columns: Columns, targets: Targets, X: Any, y: Any, sample_weight: Any = None
     ) -> Examples:
-        """Encode and check a table. Rows of weight 0 are left out."""
-        X, y = as_pandas(X), as_pandas(y)
-        if is_frame(X):
-            others = y.items() if is_frame(y) else [(None, y)] if is_series(y) else []
-            refuse_summary_rows(column for _, column in (*X.items(), *others))
-        X, y = columns.encode(X), targets.encode(y)
-        if len(X) != len(y):
-            raise ValueError(f"X has {len(X)} rows, but y has {len(y)}")
-        if X.size == 0:
-            raise ValueError(f"X needs at least one row and one column; its shape is {X.shape}")
-        weight = row_weights("sample_weight", sample_weight, len(X))
-        return cls(columns, targets, Rows(X, y, weight)).weighed(class_weight)
+        """Encode and check a table."""
+        return cls.of_cells(columns, targets, checked_cells(columns, X, y), y, sample_weight)
+
+    @classmethod
+    def of_cells(
+        cls, columns: Columns, targets: Targets, cells: Floats, y: Any, sample_weight: Any
+    ) -> Examples:
+        y = targets.encode(y)
+        if len(cells) != len(y):
+            raise ValueError(f"X has {len(cells)} rows, but y has {len(y)}")
+        weight = row_weights("sample_weight", sample_weight, len(y))
+        return cls(columns, targets, cells, np.arange(len(y), dtype=np.int64), y, weight)
 
     def weighed(self, class_weight: ClassWeight) -> Examples:
         """With the classes' weights applied, and without the rows that then weigh nothing."""
-        X, y, weight = self.rows
+        weight = self.weight
         if class_weight is not None and weight.any():
-            weight = weight * _class_factors(self.targets, y, weight, class_weight)
+            weight = weight * _class_factors(self.targets, self.y, weight, class_weight)
         if weight.max() > limits.MAX_ROW_WEIGHT:
             raise ValueError(f"a row weighs {weight.max():g}; the limit is {limits.MAX_ROW_WEIGHT}")
         if not weight.any():
             raise ValueError("every row has a weight of zero")
-        return self.with_rows(Rows(X, y, weight).in_use())
+        weighed = self if weight is self.weight else replace(self, weight=weight)
+        return weighed if weight.all() else weighed.take(weight > 0)
 
     def __len__(self) -> int:
-        return len(self.rows.X)
+        return len(self.index)
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows(self.table[self.index], self.y, self.weight)
+
+    @cached_property
+    def inputs(self) -> Floats:
+        """In the columns' plain encoding, unscaled."""
+        return self.columns.encoding.expand(self.rows.X)
 
     def take(self, chosen: NDArray[Any] | slice) -> Examples:
-        return self.with_rows(self.rows.take(chosen))
+        own = self.index, self.y, self.weight, self.subjects, self.times
+        taken: Any = (None if array is None else array[chosen] for array in own)
+        return Examples(self.columns, self.targets, self.table, *taken)
 
-    def with_rows(self, rows: Rows) -> Examples:
-        return Examples(self.columns, self.targets, rows)
+    def without(self, rows_of_table: NDArray[np.int64]) -> Examples:
+        return self.take(~np.isin(self.index, rows_of_table))
 
-    def groups(self) -> NDArray[np.intp] | None:
-        """A number for each row, shared by the rows that must stay in one fold; or None.
+    def sample(self, rows: int, values: int) -> Examples:
+        """Evenly spaced rows: at most so many, with about so many `values` at most among them."""
+        rows = min(rows, max(values // self.columns.encoding.n_inputs, 100))
+        return self if len(self) <= rows else self.take(np.arange(rows) * len(self) // rows)
 
-        Equal rows are merged, so a row's twin of another class would otherwise testify against it.
+    def compact(self) -> Examples:
+        """With a table of its own rows alone."""
+        return replace(self, table=self.rows.X, index=np.arange(len(self), dtype=np.int64))
+
+    def merged(self) -> Examples:
+        """Equal rows as one of their total weight, in an order that depends on the values alone.
+
+        A repeated row and a weighted one then give the same bits.
         """
-        return None if self.targets.classes is None else distinct(self.rows.X)[1]
+        merged, width = self, self.columns.encoding.n_inputs
+        if len(self) * width > _MOST_SORTED_VALUES:
+            hashes = row_hashes(self.table)[self.index] + 3 * row_hashes(self._beside_inputs())
+            merged = self._joined(*np.unique(hashes, return_index=True, return_inverse=True)[1:])
+        if len(merged) * width <= _MOST_SORTED_VALUES:
+            merged = merged._joined(*distinct(np.hstack([merged.inputs, merged._beside_inputs()])))
+        return merged
 
-    def folds(
-        self, count: int, seed: int, groups: NDArray[np.intp] | None = None
-    ) -> NDArray[np.intp]:
-        """Each row's fold, stratified by target."""
-        order = self._dealing_order(seed)
-        if groups is None:
-            return np.asarray(order.argsort() % count)
-        first_seen = np.unique(groups[order], return_index=True)[1]
-        return np.asarray(first_seen.argsort().argsort()[groups] % count)
+    def _beside_inputs(self) -> Floats:
+        marks = [mark for mark in (self.subjects, self.times) if mark is not None]
+        return np.column_stack([self.y, *marks]) if marks else self.y
 
-    def _dealing_order(self, seed: int) -> NDArray[np.intp]:
-        """A shuffle that keeps like targets together, so that every k-th row is a fair sample."""
-        shuffled = np.random.default_rng(seed).permutation(len(self))
-        key = self.rows.y.argmax(axis=1) if self.targets.output == "softmax" else self.rows.y[:, 0]
-        if self.targets.classes is None:
-            # In runs of ten: a full sort would give the same split for every seed.
-            key = key.argsort(kind="stable").argsort() // 10
-        return shuffled[key[shuffled].argsort(kind="stable")]
+    def _joined(self, first: NDArray[np.intp], position: NDArray[np.intp]) -> Examples:
+        return replace(self.take(first), weight=np.bincount(position, self.weight).astype(float))
 
-    def split(self, fraction: float, seed: int) -> tuple[Examples, Examples]:
-        """Return training rows, and a stratified `fraction` of the rows held out."""
-        fraction = real_number("the validation fraction", fraction, above=0, below=1)
-        if len(self) < 2:
-            raise ValueError("validation needs two rows or more; there is 1 sample")
-        count = min(max(round(fraction * len(self)), 1), len(self) - 1)
-        held = np.zeros(len(self), bool)
-        held[self._dealing_order(seed)[(2 * np.arange(count) + 1) * len(self) // (2 * count)]] = (
-            True
-        )
-        return self.take(~held), self.take(held)
-
-    def preparation(self) -> Preparation:
+    def preparation(self, loss: str | None = None, link: Floats | None = None) -> Preparation:
         """Standardise the inputs, and the targets of a regression."""
-        outputs = Scaling.identity(self.targets.n_outputs)
-        if self.targets.classes is None:
-            outputs = Scaling.standard(self.rows.y, self.rows.weight)
-        inputs = Scaling.for_inputs(self.rows.X, self.rows.weight)
-        return Preparation(self.columns, self.targets, inputs, outputs)
+        inputs = Scaling.for_inputs(self.inputs, self.weight)
+        link = self.link(loss) if link is None else link
+        outputs = self.output_scaling(loss, link)
+        return Preparation(self.columns, self.targets, inputs, outputs, self.columns.encoding, link)
 
-    def network(self, hidden: Hidden, activation: str) -> Network:
+    def link(self, loss: str | None) -> Floats:
+        link = links.direct(self.targets.n_outputs)
+        link[:, links.LOGGED] = loss == "poisson"
+        return link
+
+    def output_scaling(self, loss: str | None, link: Floats) -> Scaling:
+        if self.targets.classes is not None:
+            return Scaling.identity(self.targets.n_outputs)
+        if loss == "poisson":
+            mean = Scaling.standard(self.y, self.weight).centre
+            if self.y.min() < 0 or not mean.all():
+                raise ValueError("the Poisson loss needs targets of 0 or more, and not all 0")
+            return Scaling(links.log(mean), np.ones_like(mean))
+        y = links.to_network(link, self.y)
+        if loss in ("absolute", "quantile"):  # which a wild target must not sway
+            tame = Scaling.standard(y.clip(*np.quantile(y, [0.05, 0.95], axis=0)), self.weight)
+            if tame.scale.all():
+                return tame
+        return Scaling.standard(y, self.weight)
+
+    def network(self, hidden: Hidden, activation: str, inputs: int | None = None) -> Network:
         widths = np.atleast_1d(np.asarray(hidden, dtype=object)).tolist()
-        sizes = [self.columns.n_inputs, *widths, self.targets.n_outputs]
+        sizes = [inputs or self.columns.encoding.n_inputs, *widths, self.targets.n_outputs]
         return Network(sizes, hidden=activation, output=self.targets.output)
+
+
+def checked_cells(columns: Columns, X: Any, y: Any) -> Floats:
+    X, y = as_pandas(X), as_pandas(y)
+    if is_frame(X):
+        others = y.items() if is_frame(y) else [(None, y)] if is_series(y) else []
+        refuse_summary_rows(column for _, column in (*X.items(), *others))
+    cells = columns.cells(X)
+    if cells.size == 0:
+        raise ValueError(f"X needs at least one row and one column; its shape is {cells.shape}")
+    return cells
 
 
 def _class_factors(targets: Targets, y: Floats, weight: Floats, wanted: ClassWeight) -> Floats:

@@ -9,18 +9,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastbp._checks import Floats, real_array
+from fastbp import limits
+from fastbp._checks import Floats, float_array, real_array, whole_number
 from fastbp.files.archive import read_archive, source_name, write_archive
 from fastbp.files.outputs import FilePath
 from fastbp.model.columns import Columns
+from fastbp.model.dates import Dates
+from fastbp.model.encoding import Encoding
 from fastbp.model.groups import Groups
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
+from fastbp.model.report import Report
 from fastbp.model.scaling import Scaling
 from fastbp.model.targets import Targets
 
-# Version 2 added groups. A lone model is still written as version 1, which every release reads.
-FORMAT_VERSION = 2
+# Version 2 added groups, and 3 the encodings and the report.
+FORMAT_VERSION = 3
+_SCALINGS = ("input_centre", "input_scale", "output_centre", "output_scale")
 
 
 def write_model(
@@ -29,17 +34,15 @@ def write_model(
     weights: Floats,
     dtype: str,
     preparation: Preparation,
+    *,
+    report: Report | None = None,
     groups: Groups | None = None,
 ) -> None:
     columns, targets = preparation.columns, preparation.targets
     header: dict[str, Any] = {
         "network": asdict(network),
         "dtype": dtype,
-        "columns": {
-            "count": columns.count,
-            "names": columns.names,
-            "categories": columns.categories,
-        },
+        "columns": columns.__getstate__(),
         "targets": {
             "count": targets.count,
             "flat": targets.flat,
@@ -49,46 +52,34 @@ def write_model(
         },
     }
     arrays: dict[str, NDArray[Any]] = {"weights": weights}
-    for side, scaling in (("input", preparation.inputs), ("output", preparation.outputs)):
-        arrays |= {f"{side}_centre": scaling.centre, f"{side}_scale": scaling.scale}
+    arrays |= zip((*_SCALINGS, "bends", "link"), preparation.arrays, strict=True)
+    arrays |= {"parts": preparation.encoding.parts, "knots": preparation.encoding.knots}
+    if report is not None:
+        header["report"] = {name: getattr(report, name) for name in ("lines", "target", "classes")}
+        arrays |= {"curve": report.curve, "scores": np.array([report.score, report.later_score])}
     if groups is not None:
         header["by"] = groups.column
         # Not in the header, whose size is limited.
         text = json.dumps({"labels": groups.labels, "failures": list(groups.failures.items())})
         arrays |= {"groups": np.frombuffer(text.encode(), np.uint8)}
         arrays |= {"rows": groups.rows, "penalties": groups.penalties, "scores": groups.scores}
-    write_archive(destination, "model", 1 if groups is None else FORMAT_VERSION, header, arrays)
+    write_archive(destination, "model", FORMAT_VERSION, header, arrays)
 
 
 def read_model(source: FilePath | bytes, one: Callable[..., Any], many: Callable[..., Any]) -> Any:
     """What `one` or `many` makes of the file's parts. If it refuses them, the file is damaged."""
     header, arrays = read_archive(source, "model", FORMAT_VERSION)
     try:
-        columns, targets = header["columns"], header["targets"]
-        categories = {int(j): tuple(map(str, v)) for j, v in columns["categories"].items()}
-        inputs, outputs = (
-            Scaling(*(real_array(key, arrays[key]) for key in (f"{side}_centre", f"{side}_scale")))
-            for side in ("input", "output")
-        )
-        preparation = Preparation(
-            Columns(int(columns["count"]), _names(columns["names"]), categories),
-            Targets(
-                int(targets["count"]),
-                bool(targets["flat"]),
-                _names(targets["names"]),
-                _classes(targets["classes"], targets.get("class_dtype")),
-            ),
-            inputs,
-            outputs,
-        )
+        preparation = _preparation(header, arrays)
         parts = Network(**header["network"]), arrays["weights"], header["dtype"], preparation
         if "groups" not in arrays:
-            return one(*parts)
+            return one(*parts, _report(header["report"], arrays) if "report" in header else None)
         text = json.loads(arrays["groups"].tobytes())
         figures = (arrays[name] for name in ("rows", "penalties", "scores"))
         return many(*parts, Groups(header["by"], text["labels"], dict(text["failures"]), *figures))
     except (
         AttributeError,
+        IndexError,
         KeyError,
         OverflowError,
         RecursionError,
@@ -96,6 +87,43 @@ def read_model(source: FilePath | bytes, one: Callable[..., Any], many: Callable
         ValueError,
     ) as error:
         raise ValueError(f"{source_name(source)} is a damaged model file: {error}") from error
+
+
+def _preparation(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Preparation:
+    stored = header["targets"]
+    classes = _classes(stored["classes"], stored.get("class_dtype"))
+    targets = Targets(int(stored["count"]), bool(stored["flat"]), _names(stored["names"]), classes)
+    scalings = [real_array(name, arrays[name]) for name in _SCALINGS]
+    parts = _columns(header["columns"]), targets, Scaling(*scalings[:2]), Scaling(*scalings[2:])
+    if "parts" not in arrays:
+        return Preparation.plain(*parts)
+    bends, link = (float_array(name, arrays[name]) for name in ("bends", "link"))
+    knots = real_array("knots", arrays["knots"])
+    encoding = Encoding(np.array(arrays["parts"], np.int64, order="C"), knots, bends)
+    return Preparation(*parts, encoding, link)
+
+
+def _columns(stored: dict[str, Any]) -> Columns:
+    def by_position(name: str, read: Callable[[Any], Any]) -> dict[int, Any]:
+        return {int(j): read(value) for j, value in stored.get(name, {}).items()}
+
+    return Columns(
+        whole_number("count", stored["count"], 1, limits.MAX_UNITS),
+        _names(stored["names"]),
+        by_position("categories", _names),
+        by_position("dates", lambda dates: Dates(str(dates[0]), tuple(dates[1]))),
+        by_position("left_out", str),
+        by_position("codes", float),
+        tuple(map(int, stored.get("gaps", ()))),
+        bool(stored.get("complete", True)),
+    )
+
+
+def _report(stored: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Report:
+    score, later_score = map(float, arrays["scores"])
+    curve = float_array("curve", arrays["curve"]).reshape(-1, 3)
+    lines, classes = (list(map(str, stored[name])) for name in ("lines", "classes"))
+    return Report(lines, score, later_score, curve, str(stored["target"]), classes)
 
 
 def _names(names: list[str] | None) -> tuple[str, ...] | None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastbp._checks import Floats
 from fastbp.files.names import cell_error, find_columns, finder, label_text, listing
-from fastbp.model.columns import require_complete
+from fastbp.model.cells import require_complete
 from fastbp.model.frames import as_pandas, column_names, is_frame, is_series
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Label: TypeAlias = str | int | float
 
 
-def labels_in(X: Any, by: Any) -> tuple[pd.Series[Any], int | None]:
+def labels_in(X: Any, by: Any, option: str = "by") -> tuple[pd.Series[Any], int | None]:
     """Each row's label, and the position in `X` of the column that `by` names, if it names one."""
     import pandas as pd
 
@@ -33,13 +33,15 @@ def labels_in(X: Any, by: Any) -> tuple[pd.Series[Any], int | None]:
         by = by.name
     if np.ndim(by) == 0:
         if not is_frame(X):
-            raise ValueError(f"X has no column named {by!r}: give by= a label for each row")
+            raise ValueError(f"X has no column named {by!r}: give {option}= a label for each row")
         (position,) = find_columns([str(by)], column_names(X))
         by = X.iloc[:, position]
     rows = X.shape[0] if hasattr(X, "shape") else len(X)
     if np.shape(by) != (rows,):
-        raise ValueError(f"by must name one column, or hold a label for each of the {rows} rows")
-    labels = by if is_series(by) else pd.Series(by, name="by", copy=False)
+        raise ValueError(
+            f"{option} must name one column, or hold a label for each of the {rows} rows"
+        )
+    labels = by if is_series(by) else pd.Series(by, name=option, copy=False)
     require_complete(labels)
     return labels, position
 

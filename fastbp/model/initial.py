@@ -9,6 +9,7 @@ from fastbp import _checks, limits
 from fastbp._checks import Floats
 from fastbp.engine.records import Layer
 from fastbp.model.activations import ACTIVATIONS
+from fastbp.model.encoding import Encoding, Kind
 from fastbp.model.network import Network
 
 METHODS = ("nguyen-widrow", "glorot", "he")
@@ -98,6 +99,24 @@ def for_standardised_inputs(network: Network, glorot_weights: Floats) -> Floats:
     bias_spread = max(spread, 0.7)
     weights[: layer.n_weights] *= bias_spread * math.sqrt((layer.inputs + layer.units) / 2)
     return scale_inputs(network, weights, spread / bias_spread)
+
+
+def for_minibatches(network: Network, encoding: Encoding, seed: int, member: int) -> Floats:
+    """Uniform weights that keep the signal's size, but small ones in the first and last layers.
+
+    A network that starts near a constant has less of its own noise to unlearn.
+    """
+    random = np.random.Generator(np.random.Philox(key=seed | member << 64))
+    pairs = []
+    for layer in network.layers:
+        first, last = layer is network.layers[0], layer is network.layers[-1]
+        drawn = 2 * random.random((layer.units, layer.inputs + 1)) - 1
+        size = math.sqrt(3 / (len(encoding.parts) if first else layer.inputs))
+        sizes = size * (
+            0.1 if last else np.where(encoding.kinds == Kind.RAMPS, 0.15, 0.3) if first else 1
+        )
+        pairs.append((drawn[:, :-1] * sizes, drawn[:, -1] * (0.3 if first and not last else 0)))
+    return network.flatten(pairs)
 
 
 def scale_inputs(network: Network, weights: Floats, factors: Floats | float) -> Floats:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import io
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastbp import limits
-from fastbp._checks import Floats, check_count, finite, float_dtype, frozen, real_array
+from fastbp._checks import Floats, check_count, finite, float_dtype, frozen
 from fastbp.engine import loader
 from fastbp.files.outputs import FilePath
-from fastbp.model.columns import Columns
+from fastbp.model import link as links
 from fastbp.model.file import read_model, write_model
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
+from fastbp.model.report import Report
 
 if TYPE_CHECKING:
     from fastbp.engine.interface import Predictor
@@ -28,7 +28,7 @@ class Model:
     """A network with its weights, or the average of several such members.
 
     `weights` is ``(network.n_weights,)``, or ``(members, network.n_weights)``. A model never
-    changes, and may be used from many threads at once.
+    changes, and may be used from many threads at once. `report` is that of `fit`, or None.
     """
 
     def __init__(
@@ -37,6 +37,7 @@ class Model:
         weights: ArrayLike,
         dtype: DTypeLike = "float64",
         preparation: Preparation | None = None,
+        report: Report | None = None,
     ) -> None:
         self.network = network
         self.dtype = float_dtype(dtype)
@@ -46,18 +47,15 @@ class Model:
         self.preparation = preparation or Preparation.bare(network)
         self.preparation.check(network)
 
-        inputs, outputs = self.preparation.inputs, self.preparation.outputs
-        arrays = (
-            self.weights.reshape(-1, network.n_weights),
-            *(inputs.centre, inputs.divisor, outputs.centre, outputs.scale),
-        )
+        self.report = report
         predictor: Predictor = loader.engine(self.dtype).Predictor(
-            network.layers, *(np.array(array, np.float64, order="C") for array in arrays)
+            network.layers, self.weights.reshape(-1, network.n_weights), self.preparation.units
         )
         self._run = predictor.predict
         # Looked up once here, because predicting one row takes about a microsecond.
         columns, targets = self.preparation.columns, self.preparation.targets
-        self._plain_row = None if columns.categories else (network.n_inputs,)
+        self._plain_row = (columns.count,) if columns.are_cells else None
+        self._link = None if self.preparation.is_direct else self.preparation.link
         self._n_outputs = network.n_outputs
         self._most_rows = limits.MAX_VALUES // network.n_outputs
         self._targets = targets
@@ -95,11 +93,9 @@ class Model:
 
     def spread(self, X: Any) -> Floats:
         """The members' standard deviation, for each predicted value or probability."""
-        X = self.preparation.columns.encode(X)  # once, not for each member
-        on_numbers = replace(self.preparation, columns=Columns(self.network.n_inputs))
-        model = Model(self.network, self.weights, self.dtype, on_numbers)
-        members = model.members
-        return self._targets.spread(model.outputs(X), (m.outputs(X) for m in members), len(members))
+        cells, members = self.preparation.columns.cells(X), self.members
+        each = (member.outputs_of_cells(cells) for member in members)
+        return self._targets.spread(self.outputs_of_cells(cells), each, len(members))
 
     def outputs(self, X: Any) -> Floats:
         """The output layer for each row, in the user's units, as ``(rows, outputs)``."""
@@ -109,22 +105,28 @@ class Model:
             and X.shape[1:] == self._plain_row
             and X.flags.carray
         ):
-            X = self.preparation.columns.encode(X)
+            X = self.preparation.columns.cells(X)
+        return self.outputs_of_cells(X)
+
+    def outputs_of_cells(self, X: Floats) -> Floats:
         if len(X) > self._most_rows:
             check_count("the prediction", len(X) * self._n_outputs)
         outputs = np.empty((len(X), self._n_outputs))
         row = self._run(X, outputs)
         if row >= 0:
-            refuse_row(X, row)
-        return outputs
+            self.preparation.columns.require_usable(X)
+            refuse_row(row)
+        return outputs if self._link is None else links.to_user(self._link, outputs)
 
-    def save(self, path: FilePath) -> None:
+    def save(self, path: FilePath | io.BytesIO) -> None:
         """Write the model to exactly `path`, atomically and without pickle."""
-        write_model(path, self.network, self.weights, self.dtype, self.preparation)
+        write_model(
+            path, self.network, self.weights, self.dtype, self.preparation, report=self.report
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         content = io.BytesIO()
-        write_model(content, self.network, self.weights, self.dtype, self.preparation)
+        self.save(content)
         return load, (content.getvalue(),)
 
     def __repr__(self) -> str:
@@ -133,9 +135,8 @@ class Model:
         return f"<Model of {self.network}{members}{classes}>"
 
 
-def refuse_row(X: Floats, row: int) -> NoReturn:
+def refuse_row(row: int) -> NoReturn:
     """For a row whose prediction is not finite."""
-    real_array("X", X)
     raise ValueError(f"row {row} of X is so large that its prediction overflows")
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,14 +11,15 @@ from numpy.typing import NDArray
 
 from fastbp._checks import Floats, check_count, float_dtype, real_array
 from fastbp.engine import loader
+from fastbp.engine.records import Units
 from fastbp.files.outputs import FilePath
+from fastbp.model import link as links
 from fastbp.model.file import write_model
 from fastbp.model.frames import as_table, is_frame
 from fastbp.model.groups import Groups, Label, labels_in
 from fastbp.model.model import Model, load, refuse_row
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
-from fastbp.model.scaling import Scaling
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,24 +46,15 @@ class Models(Mapping[Label, Model]):
             groups,
         )
         self.weights.flags.writeable = False
-        inputs, outputs = preparation.inputs, preparation.outputs
-        arrays = self.weights, inputs.centre, inputs.scale, outputs.centre, outputs.scale
+        arrays = self.weights, *preparation.arrays
         if self.weights.ndim != 3 or {len(array) for array in arrays} != {len(self)} or not self:
             raise ValueError("there must be weights and a scaling for each group")
         self._model(0)  # checks the parts that they share
 
     def _model(self, k: int) -> Model:
-        inputs, outputs = (
-            Scaling(s.centre[k], s.scale[k])
-            for s in (self.preparation.inputs, self.preparation.outputs)
-        )
         weights = self.weights[k, 0] if self.weights.shape[1] == 1 else self.weights[k]
-        return Model(
-            self.network,
-            weights,
-            self.dtype,
-            replace(self.preparation, inputs=inputs, outputs=outputs),
-        )
+        own = self.preparation.with_arrays(*(array[k] for array in self.preparation.arrays))
+        return Model(self.network, weights, self.dtype, own)
 
     def __getitem__(self, label: Any) -> Model:
         if not 0 <= (k := self._groups.position(label)) < len(self):
@@ -124,22 +115,25 @@ class Models(Mapping[Label, Model]):
 
     def _encoded(self, X: Any, by: Any) -> tuple[NDArray[np.int64], Floats]:
         columns = self.preparation.columns
-        X = as_table(X, columns.names)
+        X = as_table(X, columns.used_names)
         labels, position = labels_in(X, self.by if by is None else by)
         if is_frame(X) and position is not None and columns.names is None:
             X = X.drop(columns=X.columns[position])
-        inputs = columns.encode(X)
+        inputs = columns.cells(X)
         if len(inputs) != len(labels):
             raise ValueError(f"X has {len(inputs)} rows, but there are {len(labels)} labels")
         return self._groups.positions(labels), inputs
 
     def _outputs(self, weights: Floats, which: NDArray[np.int64], X: Floats) -> Floats:
-        inputs, outputs = self.preparation.inputs, self.preparation.outputs
-        return outputs_of_each(self.network, weights, inputs, outputs, which, X, self.dtype)
+        preparation = self.preparation
+        outputs = outputs_of_each(self.network, weights, preparation.units, which, X, self.dtype)
+        return outputs if preparation.is_direct else links.to_user(preparation.link[which], outputs)
 
     def save(self, path: FilePath | io.BytesIO) -> None:
         """Write all the models to one file, which `fastbp.load` reads."""
-        write_model(path, self.network, self.weights, self.dtype, self.preparation, self._groups)
+        write_model(
+            path, self.network, self.weights, self.dtype, self.preparation, groups=self._groups
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         self.save(content := io.BytesIO())
@@ -154,8 +148,7 @@ class Models(Mapping[Label, Model]):
 def outputs_of_each(
     network: Network,
     weights: Floats,
-    inputs: Scaling,
-    outputs: Scaling,
+    units: Units,
     which: NDArray[np.int64],
     X: Floats,
     dtype: str = "float64",
@@ -163,11 +156,8 @@ def outputs_of_each(
     """Row i goes through the members in `weights[which[i]]`, between that model's scalings."""
     check_count("the prediction", len(X) * network.n_outputs)
     result = np.empty((len(X), network.n_outputs))
-    weights, X, *units = (
-        np.require(array, np.float64, ["C", "A"])
-        for array in (weights, X, inputs.centre, inputs.divisor, outputs.centre, outputs.scale)
-    )
-    row = loader.engine(dtype).predict_each(network.layers, weights, tuple(units), which, X, result)
+    weights, X = (np.require(array, np.float64, ["C", "A"]) for array in (weights, X))
+    row = loader.engine(dtype).predict_each(network.layers, weights, units, which, X, result)
     if row >= 0:
-        refuse_row(X, row)
+        refuse_row(row)
     return result

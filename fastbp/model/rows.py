@@ -11,6 +11,8 @@ from fastbp.model.activations import ACTIVATIONS
 from fastbp.model.frames import as_pandas
 from fastbp.model.network import Network
 
+_HASHED_ROWS = 8192
+
 
 class Rows(NamedTuple):
     X: Floats
@@ -25,20 +27,24 @@ class Rows(NamedTuple):
         used = self.weight > 0
         return self if used.all() else self.take(used)
 
-    def merged(self) -> "Rows":
-        """Equal rows as one of their total weight, in an order that depends on the values alone.
-
-        A repeated row and a weighted one then give the same bits.
-        """
-        first, position = distinct(np.hstack([self.X, self.y]))
-        return Rows(self.X[first], self.y[first], np.bincount(position, self.weight).astype(float))
-
 
 def distinct(rows: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Where each distinct row first occurs, and each row's position among them."""
     # Rows as bytes sort far faster than np.unique(axis=0). Adding 0 turns -0.0 into 0.0.
     keys = np.ascontiguousarray(rows + 0.0).view(f"V{rows[0].nbytes}").ravel()
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+def row_hashes(rows: Floats) -> NDArray[np.uint64]:
+    """Equal for equal rows, and as good as random. It takes little memory beside the result."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for first in range(0, len(rows), _HASHED_ROWS):
+        block, own = rows[first : first + _HASHED_ROWS], hashes[first : first + _HASHED_ROWS]
+        for column in np.where(np.isnan(block), np.nan, block + 0.0).view(np.uint64).T:
+            own += column ^ column >> np.uint64(32)
+            own *= np.uint64(0x9E3779B97F4A7C15)
+            own ^= own >> np.uint64(29)
+    return hashes
 
 
 def check_rows(

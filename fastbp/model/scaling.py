@@ -45,10 +45,21 @@ class Scaling:
 
     @classmethod
     def for_inputs(cls, values: Floats, weight: Floats) -> Scaling:
-        """Standardise, but set a two-valued column's values 1 apart: a rare one is no outlier."""
-        standard = cls.standard(values, weight)
-        low, high = values.min(axis=0), values.max(axis=0)
-        two_valued = ((values == low) | (values == high)).all(axis=0) & (standard.scale > 0)
+        """Standardise, but set a two-valued column's values 1 apart: a rare one is no outlier.
+
+        Missing values take no part.
+        """
+        if (missing := np.isnan(values)).any():
+            present = weight[:, None] * ~missing
+            share = present / np.maximum(present.sum(axis=0), np.finfo(np.float64).tiny)
+            filled = np.where(missing, np.einsum("ij,ij->j", share, np.nan_to_num(values)), values)
+            standard = cls.standard(filled, weight)
+        else:
+            filled, standard = values, cls.standard(values, weight)
+        low, high = filled.min(axis=0), filled.max(axis=0)
+        two_valued = ((values == low) | (values == high) | missing).all(axis=0) & (
+            standard.scale > 0
+        )
         return cls(standard.centre, np.where(two_valued, high - low, standard.scale))
 
     @property
@@ -57,8 +68,11 @@ class Scaling:
         return np.where(self.scale > 0, self.scale, np.inf)
 
     def apply(self, values: Floats) -> Floats:
+        """A missing value stands at the centre."""
         with np.errstate(over="ignore", invalid="ignore"):  # Problem refuses what overflowed
-            return (values - self.centre) / self.divisor
+            scaled = (values - self.centre) / self.divisor
+        scaled[np.isnan(values)] = 0
+        return scaled
 
 
 def in_user_units(

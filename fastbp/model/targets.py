@@ -10,12 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastbp import limits
-from fastbp._checks import Floats, check_count, check_length, choice, real_array
-from fastbp.model import columns
+from fastbp._checks import Floats, check_count, check_length, real_array
+from fastbp.model import cells
 from fastbp.model.frames import as_pandas, by_name, column_names, is_frame, is_series, only_count
-
-TASKS = ("regression", "classification")
-_MOST_NUMBERED_CLASSES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +27,6 @@ class Targets:
     flat: bool = False
     names: tuple[str, ...] | None = None
     classes: NDArray[Any] | None = None
-
-    @classmethod
-    def of(cls, y: Any, task: str | None) -> Targets:
-        task = guess_task(y) if task is None else choice("task", task, TASKS)
-        return cls.numeric(y) if task == "regression" else cls.labelled(y)
 
     @classmethod
     def numeric(cls, y: Any) -> Targets:
@@ -93,7 +85,7 @@ class Targets:
             raise ValueError(f"y has shape {np.shape(y)}, but the model has {self.count} targets")
         if self.classes is None:
             y = y.to_frame() if is_series(y) else y
-            values = columns.numeric_matrix(y) if is_frame(y) else real_array("y", y)
+            values = cells.numeric_matrix(y) if is_frame(y) else real_array("y", y)
             return values.reshape(-1, self.count)
         labels = complete_labels(y)
         check_count("the encoded y", len(labels) * self.n_outputs)
@@ -133,30 +125,12 @@ class Targets:
         return ((outputs[..., 0] if self.flat else outputs) > 0.5).astype(np.intp)
 
 
-def guess_task(y: Any) -> str:
-    """Classification for text, 0/1 columns, or up to ten whole numbers that each recur."""
-    y = as_pandas(y)
-    frame = y.to_frame() if is_series(y) else y
-    if is_frame(frame) and any(columns.categories_of(column) for _, column in frame.items()):
-        return "classification"
-    layout, values = Targets.numeric(y), complete_labels(y)
-    if values.dtype.kind in "bU" or (values.size and isinstance(values.flat[0], str)):
-        return "classification"
-    distinct = np.unique(real_array("y", values))
-    numbered = (
-        layout.count == 1
-        and 2 <= len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(values) / 2)
-        and (distinct == distinct.round()).all()
-    )
-    return "classification" if numbered or distinct.tolist() == [0, 1] else "regression"
-
-
 def complete_labels(y: Any) -> NDArray[Any]:
     y = as_pandas(y)
     y = y.to_frame() if is_series(y) else y
     if is_frame(y):
         for _, column in y.items():
-            columns.require_complete(column)
+            cells.require_complete(column)
     labels = np.asarray(y)
     if labels.dtype.kind in "OU":  # among text, NumPy turns NaN into "nan"
         import pandas as pd

@@ -6,9 +6,20 @@ from typing import Any
 from fastbp import _checks
 from fastbp.rules import batch
 from fastbp.rules.base import ONLINE_RULES, RULES, Rule
+from fastbp.rules.minibatch import SGD
 from fastbp.rules.online import NBP
 
-__all__ = ["ONLINE_RULES", "RULES", "VARIANTS", "Rule", "resolve_online_rule", "resolve_rule"]
+__all__ = [
+    "NBP",
+    "ONLINE_RULES",
+    "RULES",
+    "VARIANTS",
+    "SGD",
+    "Rule",
+    "resolve_any_rule",
+    "resolve_online_rule",
+    "resolve_rule",
+]
 
 # Names for other defaults of a class. They serve batches and streams alike.
 VARIANTS: Mapping[str, Callable[..., Rule]] = {"plain": NBP.plain}
@@ -25,8 +36,13 @@ def resolve_rule(rule: Rule | str) -> Rule:
     """A batch rule. A name means the class with its defaults."""
     found = _resolve(rule, "rule", RULES)
     if not found.kernel:
-        raise ValueError(f"{found.name} learns streams alone; choose from {', '.join(RULES)}")
+        raise ValueError(f"{found.name} takes no full batches; choose from {', '.join(RULES)}")
     return found
+
+
+def resolve_any_rule(rule: Rule | str) -> Rule:
+    """One for full batches or for mini-batches."""
+    return _resolve(rule, "rule", {**RULES, "sgd": SGD})
 
 
 def resolve_online_rule(rule: Rule | str) -> Rule:

@@ -10,8 +10,7 @@ import numpy as np
 from fastbp import _checks
 from fastbp.model.activations import ACTIVATIONS
 from fastbp.model.network import Network
-from fastbp.rules import Rule
-from fastbp.rules.base import DEFAULT_RATE, Trainable, setting
+from fastbp.rules.base import DEFAULT_RATE, Rule, Trainable, setting
 
 _COST_OF_A_PASS = 10  # in batch evaluations, roughly
 

@@ -6,7 +6,7 @@ from sklearn.datasets import load_iris
 from sklearn.preprocessing import StandardScaler
 
 import fastbp as fb
-from fastbp.model.targets import guess_task
+from fastbp.model.task import guess_task
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(40, 3)) * [1, 100, 0.01] + 5
@@ -91,13 +91,13 @@ def test_a_logistic_output_refuses_targets_it_cannot_reach():
 @pytest.mark.parametrize(
     ("column", "cause"),
     [
-        ([f"id{k}" for k in range(40)], "column 'c' holds 40 different texts"),
         (["1"] * 39 + ["one"], "row 39, column 'c': 'one' is text among numbers"),
         (["(1.5)", "(2.5)"] * 20, "not a plain number"),
         (["1.5 kg", "2.5 kg"] * 20, "not a plain number"),
-        (["a"] * 39 + [None], "row 39, column 'c': the value is missing"),
-        (pd.array([1] * 39 + [None], "Int64"), "row 39, column 'c': the value is missing"),
-        (pd.date_range("2020", periods=40), "column 'c' holds datetime"),
+        ([1.0] * 39 + [np.inf], "row 39, column 'c': 'inf' is not a finite number"),
+        (np.ones(40, complex), "column 'c' holds complex"),
+        (["01/02/2020", "03/02/2020"] * 20, "day or its month first"),
+        (["2020-01-02"] * 39 + ["soon"], "row 39, column 'c': 'soon' is not a date"),
     ],
 )
 def test_unusable_columns_are_refused_by_name(column, cause):
@@ -133,6 +133,6 @@ def test_the_task_is_guessed_from_the_targets():
         [1, 2, 3] * 2,
         pd.Series([1.5, 2], dtype="category"),
     ):
-        assert guess_task(y) == "classification"
+        assert guess_task(np.arange(len(y)), y) == "classification"
     for y in (Y, np.arange(10) ** 2, [0.5, 1.5] * 9, np.arange(100) % 11, [3] * 9):
-        assert guess_task(y) == "regression"
+        assert guess_task(np.arange(len(y)), y) == "regression"

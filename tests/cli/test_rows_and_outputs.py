@@ -61,7 +61,6 @@ def shell(command, **variables):
         ("predict one.npz in.csv", 'x\n""\n1.0\n10.0\n', "row 2"),
         ("predict one.npz in.csv", 'x\n1.0\n10.0\n""\n', "row 4"),
         ("predict one.npz in.csv", "x;z\n1;2\n;\n10;3\n", "row 3"),
-        ("predict one.npz in.csv", "z,x\n1,2\n3,\n10,3\n", "row 3, column 'x'"),
         ("filter in.csv --column v", "t,v\n0,1\n,\n2,3\n", "row 3"),
         ("filter in.csv --column v", "t\tv\n" + "0\t1\n" * 7 + "\t\n2\t3\n", "row 9"),
         ("filter in.csv", "t,volts\n0,0.327 V\n1,0.5 V\n3,0.1 V\n", "column 'volts'.*'0.327 V'"),
@@ -76,6 +75,15 @@ def shell(command, **variables):
 )
 def test_no_row_vanishes_and_no_other_column_stands_in(run, small_blocks, command, content, cause):
     assert re.search(cause, run(command, content, 1))
+
+
+def test_a_missing_cell_is_predicted_and_counted(run, capsys):
+    Path("in.csv").write_text("z,x\n1,2\n3,\n10,3\n")
+    assert main(["predict", "one.npz", "in.csv"]) == 0
+    printed = capsys.readouterr()
+    assert len(printed.out.split()) == 4
+    assert "1 of 3 rows" in printed.err
+    assert "'x'" in printed.err
 
 
 def test_empty_lines_and_empty_rows_at_the_end_are_no_rows(run):

@@ -84,7 +84,7 @@ def test_errors_name_the_cause_and_lose_nothing(table, run):
     run(f"fit t.csv {FIT} --folds 0 -o m.npz")
     assert "is an input" in run("predict m.npz t.csv -o m.npz", 1)
     assert "workbook" in run("predict m.npz t.csv -o out.xlsx", 1)
-    table.loc[3, "size"] = np.nan
+    table.loc[3, "size"] = np.inf
     table.to_csv("gap.csv", index=False)
     assert "row 5, column 'size'" in run("predict m.npz gap.csv", 1)
     assert "row 5, column 'size'" in run(f"fit gap.csv {FIT} -o m.npz", 1)
@@ -92,11 +92,11 @@ def test_errors_name_the_cause_and_lose_nothing(table, run):
 
 
 def test_a_model_for_each_group(table, run):
-    table.loc[table.index[table.zone == "10"][0], "size"] = np.nan
+    table.loc[table.index[table.zone == "10"][0], "price"] = np.nan
     table.to_csv("t.csv", index=False, sep=";", decimal=",")
     printed = run("fit t.csv --target price --ignore id band --by zone -o m.npz")
     assert "2 models of 1-32-1 by 'zone'" in printed
-    assert re.search("No model for '10': row .*'size'.*missing", printed)
+    assert re.search("No model for '10': row .*'price'.*missing", printed)
 
     good = table[table.zone != "10"]
     good[["zone", "id", "size"]].to_csv("new.csv", index=False)

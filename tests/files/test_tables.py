@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from fastbp import limits
 from fastbp.files.table_reader import read_table
 from fastbp.files.table_writer import csv_text, table_writer, write_table
-from fastbp.model.columns import Columns, numeric_matrix
+from fastbp.model.cells import numeric_matrix
+from fastbp.model.columns import Columns
 
 CLEAN = "length,kind,price\n1.5,red,1200.25\n-2.25,blue,30.5\n3,red,7.125\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -142,7 +143,7 @@ def test_ambiguous_tables_name_the_cause(read, text, cause):
 def test_a_bad_cell_is_reported_by_row_and_column(read, clean, cell, fault):
     frame = read("Title\n\n" + clean.replace("30.5", cell).replace("30,5", cell))
     with pytest.raises(ValueError, match=f"row 5, column 'price'.*{fault}"):
-        Columns.of(frame).encode(frame)
+        fb.fit(frame[["length", "kind"]], frame.price)
 
 
 @pytest.mark.parametrize("row", ["1,,", "NA,NA,NA", "1"])

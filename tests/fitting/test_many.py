@@ -93,7 +93,7 @@ def test_constant_targets_and_lacking_classes():
 @pytest.mark.parametrize(
     ("column", "value", "cause"),
     [
-        ("u", np.nan, "column 'u' of X: the value is missing"),
+        ("y", np.nan, "column 'y' of y: the value is missing"),
         ("v", "n/a", "'n/a' is not a finite number"),
         ("y", np.inf, "'inf' is not a finite number"),
         ("u", 1e305, "past the limit"),

@@ -75,8 +75,7 @@ def test_a_column_of_labels(column):
 def test_declared_categories_and_gaps_come_along():
     frame = pl.DataFrame({"zip": ["10", "20"] * 30, "a": X.a}).cast({"zip": pl.Categorical})
     assert fb.fit(frame, Y, penalty=1).preparation.columns.categories == {0: ("10", "20")}
-    with pytest.raises(ValueError, match=r"row 1, column 'a'.*missing"):
-        fb.fit(pl.DataFrame({"a": [1, None, 3]}), [1, 2, 3])
+    assert fb.fit(pl.DataFrame({"a": [1, None, 3]}), [1, 2, 3]).preparation.columns.gaps == (0,)
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [1, 0], [7, 3]])

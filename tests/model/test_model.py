@@ -60,8 +60,10 @@ def test_columns_are_matched_by_name(table, model):
     assert np.array_equal(model.predict(X.to_numpy()), expected)
     with pytest.raises(ValueError, match="no column 'Pay'"):
         model.predict(X.drop(columns="Pay"))
-    with pytest.raises(ValueError, match=r"row 0, column 'town'.*'Hay' was not in the training"):
-        model.predict(X.assign(town="Hay"))
+    each = [model.predict(X.assign(town=town)) for town in X.town.unique()]
+    unseen = model.predict(X.assign(town="Hay"))
+    assert (np.min(each, axis=0) < unseen).all()
+    assert (unseen < np.max(each, axis=0)).all()
 
 
 @pytest.mark.parametrize(

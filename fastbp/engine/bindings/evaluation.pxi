@@ -47,7 +47,8 @@ cdef class Objective:
     cdef object borrowed
     cdef readonly int trials_per_vector
 
-    def __cinit__(self, layers, plan, training, validation, str loss, double penalty, recipe):
+    def __cinit__(self, layers, plan, training, validation, str loss, double quantile,
+                  double penalty, recipe):
         cdef Problem* problem = &self.problem
         self.arena = Arena()
         self.borrowed = (recipe, bytes(plan.paired))
@@ -61,7 +62,7 @@ cdef class Objective:
         problem.span = problem.block_rows // LANES if plan.tiled else LANE_ROWS
         problem.shards = plan.shards
         problem.paired = <const char*>address(self.borrowed[1], problem.shape.depth, 1)
-        problem.loss = loss_named(loss)
+        problem.loss, problem.quantile = loss_named(loss), <real>quantile
         self.recipe = <const double*>address(recipe, initial.recipe_length(&problem.shape), 8)
         self.trials_per_vector = problem.space.trials
         divide_rows(problem, len(training[2]), plan.strands[0], &problem.training)

@@ -14,14 +14,16 @@ cdef enum:
     WORK_BETWEEN_SIGNALS = 50000000  # multiplications
 
 
-cdef Average borrow_units(const Shape* shape, tuple units, Py_ssize_t models) except *:
-    """`units` has the inputs' centres and scales, then the outputs', for each model."""
+cdef Average borrow_units(const Shape* shape, units, Py_ssize_t models) except *:
+    """`units` is a `Units` of so many models."""
     cdef Average average
     average.shape, average.members, average.packed = shape, 0, NULL
-    average.input_centre = <const double*>address(units[0], models * shape.inputs, 8)
-    average.input_scale = <const double*>address(units[1], models * shape.inputs, 8)
-    average.output_centre = <const double*>address(units[2], models * shape.outputs, 8)
-    average.output_scale = <const double*>address(units[3], models * shape.outputs, 8)
+    average.complete = units.complete
+    average.encoder = borrow_encoder(units.encoding, units.input_centre, units.input_scale, models)
+    if average.encoder.inputs != shape.inputs or not average.encoder.cells:
+        raise ValueError("the encoding does not give the network's inputs")
+    average.output_centre = <const double*>address(units.output_centre, models * shape.outputs, 8)
+    average.output_scale = <const double*>address(units.output_scale, models * shape.outputs, 8)
     return average
 
 
@@ -35,7 +37,7 @@ cdef class Predictor:
     cdef Py_ssize_t share  # of the rows, between two looks at the signals
     cdef object borrowed
 
-    def __cinit__(self, layers, weights, *units):
+    def __cinit__(self, layers, weights, units):
         cdef Py_ssize_t members = len(weights)
         self.arena, self.borrowed = Arena(), units
         self.shape = read_shape(layers, self.arena)
@@ -50,7 +52,7 @@ cdef class Predictor:
 
     def predict(self, inputs, outputs):
         cdef const double* x
-        cdef Py_ssize_t rows = borrow(inputs, 8, False, <void**>&x) // self.shape.inputs
+        cdef Py_ssize_t rows = borrow(inputs, 8, False, <void**>&x) // self.average.encoder.cells
         cdef double* out = <double*>address(outputs, rows * self.shape.outputs, 8, True)
         cdef Py_ssize_t end, done = 0, room = room_for(&self.shape, rows)
         cdef void* memory = malloc(3 * room * sizeof(real) + ALIGNMENT)
@@ -87,10 +89,12 @@ cdef int64_t* rows_by_model(const int64_t* which, Py_ssize_t rows, int64_t* ends
     return order
 
 
-def predict_each(layers, weights, tuple units, which, inputs, outputs):
+def predict_each(layers, weights, units, which, inputs, outputs):
     cdef Arena arena = Arena()
     cdef Shape shape = read_shape(layers, arena)
-    cdef Py_ssize_t models = len(weights), members = weights.shape[1], n = shape.inputs
+    cdef Py_ssize_t models = len(weights), members = weights.shape[1]
+    cdef Average average = borrow_units(&shape, units, models)
+    cdef Py_ssize_t n = average.encoder.cells
     cdef Py_ssize_t m = shape.outputs, room = room_for(&shape, BLOCK_ROWS), rows = len(which)
     cdef Py_ssize_t model, first = 0, count, good, k, j, work = 0
     cdef const double* flat = <const double*>address(weights, models * members * shape.weights, 8)
@@ -101,7 +105,6 @@ def predict_each(layers, weights, tuple units, which, inputs, outputs):
                                         arena)
     cdef double* block = <double*>arena.take(BLOCK_ROWS * (n + m), 8)
     cdef real* scratch = <real*>arena.take(3 * room, sizeof(real))
-    cdef Average average = borrow_units(&shape, units, models)
     average.members = members
     average.packed = <real*>arena.take(members, packed_reals(&shape) * sizeof(real))
     for model in range(models):
@@ -127,8 +130,9 @@ def predict_each(layers, weights, tuple units, which, inputs, outputs):
                 with nogil:  # other threads get their turn
                     pass
                 PyErr_CheckSignals()
-        average.input_centre += n
-        average.input_scale += n
+        average.encoder.bends += n
+        average.encoder.centre += shape.inputs
+        average.encoder.scale += shape.inputs
         average.output_centre += m
         average.output_scale += m
     return -1

@@ -158,7 +158,7 @@ cdef inline vec _finish_shallow(const Problem* problem, Layer first, Layer top, 
     cdef Py_ssize_t k, r
     _unit_outputs(top, LINEAR, weights + top.offset, hidden, nets)
     error = _score(loss, Outputs(&nets[0], &nets[0], targets, targets + LANE_ROWS, 1, LANE_ROWS,
-                                 LANE_ROWS, top.activation, False), top_delta)
+                                 LANE_ROWS, top.activation, False, problem.quantile), top_delta)
     _add_bias_gradient(top, top_delta, add, gradient + top.offset)
     for k in range(first.units):
         for r in range(LANE_ROWS):

@@ -28,6 +28,7 @@ cdef struct Problem:
     Data training, validation
     const real* inputs_by_rows  # the transposed training inputs if they are one block, or NULL
     Loss loss
+    real quantile
     const vec* decay  # each weight's L2 penalty, or NULL
     Py_ssize_t block_rows
     Py_ssize_t span  # vectors in one column of a block

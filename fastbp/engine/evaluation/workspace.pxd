@@ -36,4 +36,4 @@ cdef inline Outputs outputs_of(const Problem* problem, const Workspace* work, co
     cdef int last = problem.shape.depth - 1
     return Outputs(work.nets[last], work.outputs[last], targets_of(problem, block),
                    row_weights_of(problem, block), problem.shape.outputs, problem.span, vecs,
-                   problem.shape.layers[last].activation, problem.shape.softmax)
+                   problem.shape.layers[last].activation, problem.shape.softmax, problem.quantile)

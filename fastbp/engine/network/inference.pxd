@@ -6,6 +6,7 @@ from fastbp.engine.maths.simd cimport (
     FROM_ZERO, LANES, LINE_REALS, Product, lane_of, multiply, real, round_up, splat, vec,
 )
 from fastbp.engine.network.activation cimport activate
+from fastbp.engine.network.encoding cimport Encoder, encode
 from fastbp.engine.network.shape cimport Layer, Shape
 from fastbp.engine.network.softmax cimport softmax
 
@@ -17,8 +18,8 @@ cdef struct Average:
     const Shape* shape
     Py_ssize_t members
     real* packed
-    const double* input_centre
-    const double* input_scale
+    bint complete  # a missing number is a fault
+    Encoder encoder
     const double* output_centre
     const double* output_scale
 
@@ -104,22 +105,46 @@ cdef inline Py_ssize_t room_for(const Shape* shape, Py_ssize_t rows) noexcept no
                                                     <Py_ssize_t>LANES)
 
 
+cdef inline Py_ssize_t _finite_rows(const real* inputs, Py_ssize_t rows,
+                                    Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t row, j
+    cdef bint finite
+    for row in range(rows):
+        finite = True
+        for j in range(width):
+            finite &= isfinite(inputs[row * width + j]) != 0
+        if not finite:
+            return row
+    return rows
+
+
+cdef inline Py_ssize_t _read_inputs(const Average* average, const double* x, Py_ssize_t rows,
+                                    real* to) noexcept nogil:
+    """Returns the first row that is not finite, or `rows`."""
+    cdef const Encoder* encoder = &average.encoder
+    cdef Py_ssize_t row, j, good, inputs = encoder.inputs
+    cdef const double* block[BLOCK_ROWS]
+    if encoder.plain:
+        for row in range(rows):
+            for j in range(inputs):
+                to[row * inputs + j] = <real>(
+                    (x[row * inputs + j] - encoder.centre[j]) / encoder.scale[j])
+        good = _finite_rows(to, rows, inputs)
+        if good == rows or average.complete:
+            return good
+    for row in range(rows):
+        block[row] = x + row * encoder.cells
+    encode(encoder, encoder.count, block, rows, to, inputs)
+    return _finite_rows(to, rows, inputs)
+
+
 cdef inline Py_ssize_t _predict_block(const Average* average, const double* x, Py_ssize_t rows,
                                       real* scratch, Py_ssize_t room, double* out) noexcept nogil:
     """Returns the first row that is not finite, or `rows`."""
-    cdef Py_ssize_t inputs = average.shape.inputs, outputs = average.shape.outputs
-    cdef Py_ssize_t row, j, k, bad = rows
+    cdef Py_ssize_t outputs = average.shape.outputs
+    cdef Py_ssize_t row, j, k, bad = _read_inputs(average, x, rows, scratch)
     cdef const real* member
     cdef double* y
-    cdef bint finite
-    for row in range(rows - 1, -1, -1):
-        finite = True
-        for j in range(inputs):
-            scratch[row * inputs + j] = <real>(
-                (x[row * inputs + j] - average.input_centre[j]) / average.input_scale[j])
-        for j in range(inputs):
-            finite &= isfinite(scratch[row * inputs + j]) != 0
-        bad = bad if finite else row
     for j in range(rows * outputs):
         out[j] = 0
     for k in range(average.members):
@@ -144,7 +169,7 @@ cdef inline Py_ssize_t predict_rows(const Average* average, const double* x, Py_
     cdef Py_ssize_t rows, good
     while first < end:
         rows = min(<Py_ssize_t>BLOCK_ROWS, end - first)
-        good = _predict_block(average, x + first * average.shape.inputs, rows, scratch, room,
+        good = _predict_block(average, x + first * average.encoder.cells, rows, scratch, room,
                               out + first * average.shape.outputs)
         first += good
         if good < rows:

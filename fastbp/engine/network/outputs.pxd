@@ -1,6 +1,6 @@
 # The output layer over one block of rows, in either layout: all that a loss sees.
 
-from fastbp.engine.maths.simd cimport vec
+from fastbp.engine.maths.simd cimport real, vec
 from fastbp.engine.network.activation cimport Activation, activate_columns
 from fastbp.engine.network.softmax cimport softmax
 
@@ -13,6 +13,7 @@ cdef struct Outputs:
     Py_ssize_t units, span, vecs
     Activation activation
     bint softmax
+    real quantile  # for the loss of that name
 
 
 cdef inline void finish(const Outputs* out) noexcept nogil:

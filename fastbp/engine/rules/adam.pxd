@@ -1,4 +1,4 @@
-# Adam (Kingma and Ba, 2015), on the full batch.
+# Adam (Kingma and Ba, 2015). Mini-batches take the same step.
 
 from fastbp.engine.batch.protocol cimport Rule, Trials, make_rule
 from fastbp.engine.evaluation.problem cimport Problem
@@ -11,32 +11,42 @@ cdef struct State:
     # 1 - beta^t: the same running means, taken of the constant 1.
     vec first_mass, second_mass
 
+cdef struct Step:
+    vec first_gain, second_gain, rate, epsilon
+
+
+cdef inline vec blend(vec mean, vec value, vec gain) noexcept nogil:
+    return mul_add(gain, value - mean, mean)
+
+
+cdef inline Step next_step(const Settings* settings, State* state) noexcept nogil:
+    cdef vec first_gain = splat(1) - splat(settings.beta1)
+    cdef vec second_gain = splat(1) - splat(settings.beta2), correction
+    state.first_mass = blend(state.first_mass, splat(1), first_gain)
+    state.second_mass = blend(state.second_mass, splat(1), second_gain)
+    correction = square_root(state.second_mass)
+    return Step(first_gain, second_gain, splat(settings.rate) * correction / state.first_mass,
+                splat(settings.epsilon) * correction)
+
+
+cdef inline vec moved(const Step* step, vec weight, vec g, vec* mean, vec* square) noexcept nogil:
+    cdef vec m = blend(mean[0], g, step.first_gain)
+    cdef vec v = mul_add(step.second_gain, mul_add(g, g, -square[0]), square[0])
+    mean[0], square[0] = m, v
+    return mul_sub(step.rate, m / (square_root(v) + step.epsilon), weight)
+
 
 cdef inline void propose(Trials* trials) noexcept nogil:
     cdef const Settings* settings = <const Settings*>trials.settings
-    cdef State* state = <State*>trials.state
+    cdef Step step = next_step(settings, <State*>trials.state)
     cdef vec* weights = trials.weights
     cdef const vec* gradient = trials.gradient
     cdef vec* mean = trials.vectors[0]
     cdef vec* square = trials.vectors[1]
-    cdef vec first_gain = splat(1) - splat(settings.beta1)
-    cdef vec second_gain = splat(1) - splat(settings.beta2)
-    cdef vec correction, rate, epsilon, g, m, v
     cdef Py_ssize_t j
-
-    state.first_mass = mul_add(first_gain, splat(1) - state.first_mass, state.first_mass)
-    state.second_mass = mul_add(second_gain, splat(1) - state.second_mass, state.second_mass)
-    correction = square_root(state.second_mass)
     trials.rate = splat(settings.rate)
-    rate = trials.rate * correction / state.first_mass
-    epsilon = splat(settings.epsilon) * correction
     for j in range(trials.space.vecs):
-        g = gradient[j]
-        m = mul_add(first_gain, g - mean[j], mean[j])
-        v = mul_add(second_gain, mul_add(g, g, -square[j]), square[j])
-        mean[j] = m
-        square[j] = v
-        weights[j] = mul_sub(rate, m / (square_root(v) + epsilon), weights[j])
+        weights[j] = moved(&step, weights[j], gradient[j], mean + j, square + j)
 
 
 cdef inline Rule describe(Settings settings, const Problem* problem) noexcept nogil:

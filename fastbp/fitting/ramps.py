@@ -1,0 +1,110 @@
+"""The encoding of the mini-batch recipe, and how much say each of its parts gets."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from fastbp._checks import Floats
+from fastbp.fitting.options import FitOptions
+from fastbp.fitting.taming import link_for
+from fastbp.model.encoding import CELL, HIGH, INPUTS, KIND, LOW, Encoding, Kind
+from fastbp.model.examples import Examples
+from fastbp.model.initial import on_inputs
+from fastbp.model.network import Network
+from fastbp.model.preparation import Preparation
+from fastbp.model.scaling import Scaling
+from fastbp.model.tails import bend_for, knots_for
+
+Q = dict(ramps=64, total=1024, rpr=10, rs=1.4, gam=4, floor=0.1, grow=0.7, most=256, pramps=1)
+_SAMPLED_ROWS, _SAMPLED_CELLS = 20_000, 2_000_000
+
+Say: TypeAlias = dict[tuple[int, int], float]  # a factor on a part's inputs, by its kind and cell
+
+
+class Ramps:
+    """Each number is bent, clipped and standardised, and also climbs ramps between its quantiles."""
+
+    def __init__(self, examples: Examples, options: FitOptions) -> None:
+        self._examples, plain = examples, examples.columns.encoding
+        rows = min(_SAMPLED_ROWS, max(_SAMPLED_CELLS // plain.n_cells, 500))
+        sample = examples.sample(rows, rows * plain.n_inputs)
+        self._cells, self._values = sample.rows.X, {}
+        numbers, bends = plain.cells_of(Kind.NUMBER), plain.bends.copy()
+        spans = np.zeros(len(numbers))
+        for k, j in enumerate(numbers.tolist()):
+            values = self._cells[:, j]
+            if not np.fmin.reduce(values) < np.fmax.reduce(values):  # it may lack a rare value
+                values = examples.table[examples.index, j]
+            values = values[~np.isnan(values)]
+            spans[k] = np.ptp(values) if len(values) else 0
+            if spans[k] and not options.is_linear:
+                # ReLU units would follow a wild value without end.
+                bends[j], self._values[j] = bend_for(values)[1], values
+                bends[j, [LOW, HIGH]] = np.clip(
+                    [values.min(), values.max()], *bends[j, [LOW, HIGH]]
+                )
+        self._encoding = replace(plain, bends=bends)
+        standard = Scaling.for_inputs(
+            _inputs_of(self._encoding, Kind.NUMBER, self._cells), sample.weight
+        )
+        self._numbers = Scaling(
+            standard.centre, np.where(standard.scale > 0, standard.scale, spans)
+        )
+        self._link = link_for(examples, options)
+        self._outputs = examples.output_scaling(options.loss, self._link)
+
+    def preparation(self, say: Say | None = None) -> Preparation:
+        """Ramps with more say are also finer."""
+        examples, knots = self._examples, {}
+        usual = min(Q["ramps"], Q["total"] // max(len(self._values), 1)) * (
+            1 if say else Q["pramps"]
+        )
+        for j, values in self._values.items():
+            factor = say.get((Kind.RAMPS, j), 0) if say else 1
+            wanted = usual * max(factor, Q["grow"]) * (factor > Q["floor"])
+            ramps = int(min(wanted, Q["most"], max(len(examples) // Q["rpr"], 4)))
+            if ramps >= 4 and len(found := knots_for(values, ramps)) > 2:
+                knots[j] = found
+        encoding = self._encoding.with_ramps(knots)
+        kinds, parts = encoding.kinds, encoding.parts
+        centre, scale = np.zeros(len(kinds)), np.ones(len(kinds))
+        centre[kinds == Kind.NUMBER] = self._numbers.centre
+        scale[kinds == Kind.NUMBER] = self._numbers.scale
+        climbed = _inputs_of(encoding, Kind.RAMPS, self._cells[:: 1 + len(self._cells) // 1000])
+        present = np.maximum((~np.isnan(climbed)).sum(axis=0), 1)
+        centre[kinds == Kind.RAMPS] = np.nansum(climbed, axis=0) / present
+        # So that a column's ramps together weigh the same, however many they are.
+        counts = parts[parts[:, KIND] == Kind.RAMPS, INPUTS]
+        scale[kinds == Kind.RAMPS] = np.repeat(np.sqrt(counts) / 4 / Q["rs"], counts)
+        if say:
+            factors = [
+                max(say[kind, cell], Q["floor"]) for kind, cell in parts[:, [KIND, CELL]].tolist()
+            ]
+            scale /= np.repeat(factors, parts[:, INPUTS])
+        inputs = Scaling(centre, scale)
+        return Preparation(
+            examples.columns, examples.targets, inputs, self._outputs, encoding, self._link
+        )
+
+
+def say_after(network: Network, encoding: Encoding, moves: Floats) -> Say:
+    """More for the parts whose weights a training moved further than others of their kind.
+
+    Adam moves all weights about equally fast, so those that got far went one way.
+    """
+    parts = encoding.parts
+    squares = np.square(on_inputs(network, moves)).mean(axis=0)
+    part_of = np.arange(len(parts)).repeat(parts[:, INPUTS])
+    say = np.square(np.bincount(part_of, squares) / parts[:, INPUTS])  # the distance's 4th power
+    for kind in np.unique(parts[:, KIND]):
+        alike = parts[:, KIND] == kind
+        typical = np.sqrt(np.square(say[alike]).mean())
+        say[alike] = say[alike] / typical if typical else 1
+    return dict(zip(map(tuple, parts[:, [KIND, CELL]].tolist()), say.tolist(), strict=True))
+
+
+def _inputs_of(encoding: Encoding, kind: Kind, cells: Floats) -> Floats:
+    return replace(encoding, parts=encoding.parts[encoding.parts[:, KIND] == kind]).expand(cells)

@@ -1,0 +1,56 @@
+"""From the arguments of a fit to its examples."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastbp._checks import Floats
+from fastbp.model import cells
+from fastbp.model.columns import Columns
+from fastbp.model.dates import days_of, form_of
+from fastbp.model.examples import Examples, checked_cells
+from fastbp.model.frames import as_pandas, is_frame
+from fastbp.model.groups import labels_in
+from fastbp.model.targets import Targets
+from fastbp.model.task import targets_for
+
+
+def read_examples(
+    X: Any,
+    y: Any,
+    task: str | Targets | None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    columns: Columns | None = None,
+) -> Examples:
+    """All the rows, whatever they weigh. `columns` are those of an earlier model."""
+    X, y = as_pandas(X), as_pandas(y)
+    subjects, reasons = None, {}
+    if groups is not None:
+        labels, position = labels_in(X, groups, "groups")
+        subjects = labels.factorize(sort=True)[0]
+        reasons = {} if position is None else {position: "the groups"}
+    columns = columns or Columns.of(X, reasons)
+    table = checked_cells(columns, X, y)
+    targets = task if isinstance(task, Targets) else targets_for(y, task, columns.encoding, table)
+    examples = Examples.of_cells(columns, targets, table, y, sample_weight)
+    return replace(examples, subjects=subjects, times=_times(X, time, len(table)))
+
+
+def row_names(X: Any) -> Any:
+    return X.index if is_frame(X) else None
+
+
+def _times(X: Any, time: Any, rows: int) -> Floats | None:
+    if time is None or isinstance(time, bool | np.bool_):
+        return np.arange(rows, dtype=np.float64) if time else None
+    column = labels_in(X, time, "time")[0]
+    if (form := form_of(column)) is not None:
+        return days_of(column, form, complete=True)
+    if cells.is_text(column) and not getattr(column.dtype, "ordered", False):
+        raise ValueError(f"time must hold dates or numbers, not text such as {column.iloc[0]!r}")
+    return column.cat.codes.to_numpy(float) if cells.is_text(column) else cells.numbers(column)

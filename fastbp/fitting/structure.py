@@ -1,0 +1,99 @@
+"""Rows that are not independent: clumps of nearly equal ones, and runs in time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastbp._checks import Floats
+from fastbp.model.encoding import Kind
+from fastbp.model.examples import Examples
+from fastbp.model.neighbours import as_points, evenly, squared_distances
+from fastbp.model.scaling import Scaling
+
+_FEWEST_CLUMPS, _CLUMPS_IN_A_CLASS = 20, 4  # fewer are the classes or sites that are to be learnt
+_PROBES, _MOST_COMPARED = 64, 20_000
+_MOAT, _MOAT_ODDS = 1.3, 3.0  # the least ratio of two distances; a gap that comes once in e³ probes
+_MOST_DIMENSIONS = 4
+_FEWEST_IN_TIME, _ALIKE = 50, 0.5  # rows; the correlation of each with the next
+
+
+def find_clumps(examples: Examples) -> NDArray[np.intp] | None:
+    """A number for each row, if most rows have near twins that stand apart from the rest."""
+    if len(examples) < 2 * _FEWEST_CLUMPS:
+        return None
+    numbers, sample = examples.columns.encoding.cells_of(Kind.NUMBER), examples.sample(2000, 10**6)
+    cells = sample.rows.X[:, numbers]
+    ordered = np.sort(cells, axis=0)
+    values = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
+    if (values > _FEWEST_CLUMPS).sum() < 2:
+        return None
+    numbers, scaling = (
+        numbers[values > 2],
+        Scaling.standard(np.nan_to_num(cells[:, values > 2]), sample.weight),
+    )
+
+    def points(rows: NDArray[np.intp] | slice) -> Floats:
+        return as_points(scaling.apply(examples.table[examples.index[rows]][:, numbers]))
+
+    if (radius := _radius(points, len(examples))) is None:
+        return None
+    from scipy.spatial import KDTree
+
+    tree, clump, count = KDTree(points(slice(None))), np.full(len(examples), -1), 0
+    for row in range(len(examples)):
+        if clump[row] < 0:
+            near = np.array(tree.query_ball_point(tree.data[row], radius))
+            joined = clump[near].max()  # a row at a clump's edge may have been out of reach
+            clump[near[clump[near] < 0]] = count if joined < 0 else joined
+            count += joined < 0
+    classes = () if examples.targets.classes is None else examples.targets.classes
+    return clump if count > max(_FEWEST_CLUMPS, _CLUMPS_IN_A_CLASS * len(classes)) else None
+
+
+def _radius(points: Callable[[NDArray[np.intp] | slice], Floats], rows: int) -> float | None:
+    """That of the moat around the clumps, if most probes have one.
+
+    Among points spread over d dimensions, k·log(rₖ₊₁ / rₖ) is exponential with mean 1 / d.
+    """
+    probes, kept = points(evenly(_PROBES, rows)), min(rows // 10, 500) + 3
+    nearest = np.empty((len(probes), 0))
+    for first in range(0, rows, _MOST_COMPARED):
+        more = squared_distances(probes, points(slice(first, first + _MOST_COMPARED)))
+        nearest = np.partition(np.hstack([nearest, more]), kept - 1, axis=1)[:, :kept]
+    logs = np.log(np.sort(nearest, axis=1)[:, 1:] + 1) / 2  # without the probe itself
+    gaps = logs[:, 1:] - logs[:, :-1]
+    scaled = gaps * np.arange(1, kept - 1)
+    widest = np.arange(len(probes)), (scaled * (gaps > math.log(_MOAT))).argmax(axis=1)
+    usual = max((scaled.sum() - scaled[widest].sum()) / (scaled.size - len(probes)), 1 / _MOST_DIMENSIONS)
+    moated = (gaps[widest] > math.log(_MOAT)) & (scaled[widest] > usual * (math.log(kept) + _MOAT_ODDS))
+    if moated.mean() < 0.5:
+        return None
+    return round(math.exp(np.median((logs[widest] + gaps[widest] / 2)[moated])), 3)
+
+
+def find_times(examples: Examples) -> Floats | None:
+    """The rows' dates or else their order, if in that order each row resembles the next."""
+    if len(examples) < _FEWEST_IN_TIME:
+        return None
+    columns = examples.columns
+    dates = [examples.table[examples.index, columns.sources.index(j)] for j in columns.dates]
+    for times in (*dates[:1], examples.index.astype(float)):
+        order = times.argsort(kind="stable")[-_MOST_COMPARED:]
+        y = examples.y[order]
+        changes = np.diff(y, axis=0)
+        is_sorted = ((changes >= 0).all(axis=0) | (changes <= 0).all(axis=0)).any()
+        if is_sorted or np.isnan(times).any() or _likeness(y).mean() < _ALIKE:
+            continue
+        if _likeness(examples.table[examples.index[order]]).max() >= _ALIKE:
+            return times
+    return None
+
+
+def _likeness(values: Floats) -> Floats:
+    """The correlation of each column with itself one row later."""
+    scaled = Scaling.for_inputs(values, np.ones(len(values))).apply(values)
+    return np.asarray((scaled[1:] * scaled[:-1]).sum(0) / (np.square(scaled).sum(0) + 1e-300))

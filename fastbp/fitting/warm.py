@@ -1,0 +1,101 @@
+"""Full-batch fits that may go on, or begin from an earlier model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from fastbp.batch.results import Progress
+from fastbp.batch.training import Run, train
+from fastbp.fitting import course as courses
+from fastbp.fitting.choice import Chosen, of_runs, train_course
+from fastbp.fitting.describing import Findings
+from fastbp.fitting.fit import reported
+from fastbp.fitting.judge import Judge
+from fastbp.fitting.options import FitOptions
+from fastbp.fitting.workshop import watched_error
+from fastbp.model.examples import Examples
+from fastbp.model.model import Model
+
+# The starts, the penalty for rows of mean weight 1, and the epochs that bring the same rows this far.
+Bookmark: TypeAlias = tuple[Model, float, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The final training runs of a fit, one for each start."""
+
+    runs: list[Run]
+    options: FitOptions
+    mean_weight: float  # of the rows; the runs' problem has them divided by it
+    course: courses.Course
+
+    @classmethod
+    def of(
+        cls,
+        examples: Examples,
+        options: FitOptions,
+        earlier: Model | None = None,
+        unit_penalty: float | None = None,
+    ) -> Fit:
+        """An `earlier` model gives the encoding and the starts."""
+        examples, mean_weight = courses.arranged(examples)
+        if unit_penalty is None and options.penalty is not None:
+            unit_penalty = options.penalty / mean_weight
+        options = replace(options, starts=options.starts or 1)  # which rules a line out
+        network = earlier.network if earlier and options.hidden is None else None
+        workshop = courses.workshop_for(examples, options, network, traced=True)
+        if earlier is not None and earlier.network != workshop.network:
+            raise ValueError(f"a warm start cannot change the network from {earlier.network!r}")
+        course = workshop.complete_one(
+            courses.plan_course(examples, options, workshop, unit_penalty, earlier)
+        )
+        return cls(train_course(course, workshop, options), options, mean_weight, course)
+
+    @classmethod
+    def resumed(cls, paused: Fit | Bookmark, examples: Examples, options: FitOptions) -> Fit:
+        if isinstance(paused, Fit):
+            runs = [run.resume(options.max_epochs, threads=options.threads) for run in paused.runs]
+            return replace(paused, runs=runs)
+        earlier, penalty, epochs = paused
+        return cls.of(
+            examples, replace(options, max_epochs=epochs + options.max_epochs), earlier, penalty
+        )
+
+    def bookmark(self) -> Bookmark:
+        problem = min(self.runs, key=watched_error).problem
+        starts = np.array([run._start for run in self.runs])
+        earlier = Model(problem.network, starts, preparation=problem.preparation)
+        return earlier, problem.penalty, max(run.epochs for run in self.runs)
+
+    def chosen(self) -> Chosen:
+        return of_runs(self.course, self.runs, self.options, "so that it may go on")
+
+    def model(self) -> Model:
+        findings = Findings(len(self.course.examples), mean_weight=self.mean_weight)
+        return reported(self.chosen().calibrated(self.options), self.options, findings)
+
+
+def validation_scores(run: Run | None, chosen: Chosen, options: FitOptions) -> list[float]:
+    """For each epoch, the score of the best weights so far. A run gives them by being replayed."""
+    if run is None:
+        return chosen.ensemble.scores if chosen.ensemble else []
+    network, held = run.problem.network, run.problem.validation
+    count = len(held.y)
+    examples = replace(chosen.examples, y=held.y, weight=held.weight, subjects=None)
+    judge, scores = Judge(examples, held.y, np.arange(count), options), list[float]()
+
+    def note(progress: Progress) -> None:
+        scores.append(judge.score(Model(network, progress.best_weights).outputs(held.X)))
+
+    train(
+        run.problem,
+        run.rule,
+        weights=run._start,
+        max_epochs=run.epochs,
+        threads=options.threads,
+        callback=note,
+    )
+    return scores
