@@ -36,6 +36,7 @@ SECTIONS = (
     "rules",
     "streams",
     "tables",
+    "boosting",
     "groups",
     "files",
 )

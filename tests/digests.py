@@ -79,6 +79,17 @@ def online_digest(rule, dtype):
     return digest(*arrays)
 
 
+def minibatch_digest(dtype):
+    X = noise(900, 5)
+    X[::9, 0] = np.nan
+    options = {"batch_size": 150, "max_epochs": 4, "hidden": (21, 9), "dtype": dtype}
+    skewed, arrays = np.c_[X[:, :2], 1 / (X[:, 2] + 0.01)], []
+    for y, loss in ((X[:, 1] + X[:, 3], "absolute"), ((3 * X[:, 1]).astype(int), None)):
+        model = fb.fit(skewed, y, loss=loss, **options)
+        arrays += [model.weights, model.outputs(skewed)]
+    return digest(*arrays)
+
+
 def lines():
     yield f"numerics {NUMERICS}"
     online = {"guarded": fb.NBP(), "plain": fb.NBP.plain(0.5, 0.1), "fixed": fb.OnlineBP()}
@@ -86,6 +97,7 @@ def lines():
         for rule in sorted(RULES):
             yield f"{dtype} {rule} {batch_digest(rule, dtype)}"
         yield f"{dtype} large {large_digest(dtype)}"
+        yield f"{dtype} mini-batches {minibatch_digest(dtype)}"
         for name, rule in online.items():
             yield f"{dtype} online-{name} {online_digest(rule, dtype)}"
 

@@ -4,7 +4,7 @@ Each rule is a generator of the weights that it evaluates, one an epoch, startin
 """
 
 import numpy as np
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax, xlogy
 
 FUNCTIONS = {
     "linear": lambda net: net,
@@ -73,6 +73,14 @@ def evaluate(problem, weights):
     delta = FUNCTIONS[network.output](net) - y
     if problem.loss == "squared":
         losses, delta = delta**2 / 2, delta * SLOPES[network.output](net)
+    elif problem.loss == "poisson":
+        losses, delta = np.exp(net) - y + xlogy(y, y) - y * net, np.exp(net) - y
+    elif problem.loss in ("absolute", "quantile"):
+        level, size = (0.5, 2) if problem.loss == "absolute" else (problem.quantile, 1)
+        side = np.where(delta > 0, 1 - level, level)
+        corner = np.abs(delta) < 0.01 * side
+        losses = size * np.where(corner, delta**2 / 0.02, side * np.abs(delta) - 0.005 * side**2)
+        delta = size * np.where(corner, delta / 0.01, side * np.sign(delta))
     elif network.output == "softmax":
         losses = -y * log_softmax(net, axis=1)
     else:

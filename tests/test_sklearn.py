@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_matrix
 from sklearn import datasets, neural_network
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -135,3 +136,86 @@ def test_what_scikit_learn_accepts_is_accepted():
     assert MLPRegressor(n_iter_no_change=np.inf, tol=0.5, **options).fit(X, y).n_iter_ == 40
     one, each = (MLPRegressor(**options).fit(X, y, weight) for weight in (2, np.full(150, 2)))
     assert np.array_equal(one.predict(X), each.predict(X))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"solver": "sgd", "learning_rate_init": 0.05},
+        {"solver": "sgd", "momentum": 0.5, "nesterovs_momentum": False},
+        {"solver": "adam", "beta_1": 0.8, "beta_2": 0.99, "epsilon": 1e-12},
+    ],
+    ids=str,
+)
+def test_partial_fit_takes_scikit_learns_steps(options):
+    X, y = StandardScaler().fit_transform(IRIS[0]), IRIS[1]
+    shared = {"hidden_layer_sizes": (6,), "activation": "tanh", "alpha": 0.3, "batch_size": 50}
+    options = shared | {"shuffle": False, "learning_rate_init": 0.01} | options
+    ours = MLPClassifier(**options, dtype="float64", random_state=0).partial_fit(
+        X, y, classes=[0, 1, 2]
+    )
+    theirs = neural_network.MLPClassifier(**options).partial_fit(X, y, classes=[0, 1, 2])
+    start = MLPClassifier(
+        **options | {"learning_rate_init": 1e-30}, dtype="float64", random_state=0
+    )
+    start.partial_fit(X, y, classes=[0, 1, 2])
+    theirs.coefs_, theirs.intercepts_ = start.coefs_, start.intercepts_
+    del theirs._optimizer
+    theirs.partial_fit(X, y)
+    for estimator in (ours, theirs):
+        for _ in range(3):
+            estimator.partial_fit(X, y)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-7)
+
+
+@pytest.mark.parametrize("solver", ["auto", "adam", "sgd"])
+def test_epochs_by_partial_fit_and_through_a_pickle_are_those_of_one_fit(solver):
+    options = {"solver": solver, "batch_size": 32, "random_state": 0, "n_iter_no_change": 99}
+    whole, stepped = MLPRegressor(max_iter=12, **options).fit(*FRIEDMAN), MLPRegressor(**options)
+    for _ in range(12):
+        stepped = pickle.loads(pickle.dumps(stepped.partial_fit(*FRIEDMAN)))
+    assert np.array_equal(stepped.predict(FRIEDMAN[0]), whole.predict(FRIEDMAN[0]))
+    assert (stepped.loss_curve_, stepped.t_) == (whole.loss_curve_, 12 * 200)
+
+
+def test_partial_fit_from_single_rows_and_after_a_fit():
+    X, y = IRIS
+    order = np.random.default_rng(0).integers(0, 150, 600)
+    estimator = MLPClassifier(random_state=0)
+    for row in order:
+        estimator.partial_fit(X[[row]], y[[row]], classes=[0, 1, 2])
+    assert estimator.score(X, y) > 0.75
+    assert MLPClassifier(random_state=0).fit(X, y).partial_fit(X, y).score(X, y) > 0.93
+    with pytest.raises(ValueError, match="classes must be passed"):
+        MLPClassifier().partial_fit(X, y)
+    assert not hasattr(MLPClassifier(solver="lbfgs"), "partial_fit")
+
+
+@pytest.mark.parametrize("options", [{}, {"max_iter": 50}, {"solver": "sgd"}], ids=str)
+def test_the_loss_curve_is_whole(options):
+    estimator = MLPRegressor(random_state=0, **options).fit(*FRIEDMAN)
+    assert len(estimator.loss_curve_) == estimator.n_iter_
+    assert estimator.loss_curve_[0] > 0.4 > 2 * estimator.loss_curve_[-1]
+    assert estimator.validation_scores_ is None
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 20}], ids=str)
+def test_validation_scores(options):
+    estimator = MLPRegressor(early_stopping=True, random_state=0, **options).fit(*FRIEDMAN)
+    scores = estimator.validation_scores_
+    assert len(scores) == estimator.n_iter_
+    assert scores[0] < estimator.best_validation_score_ == max(scores)
+    assert 0.5 < max(scores) < 1
+
+
+def test_the_adaptive_rate_goes_on_where_a_constant_one_stops():
+    constant, adaptive = (
+        MLPClassifier(solver="sgd", learning_rate=schedule, tol=0.1, random_state=0).fit(*IRIS)
+        for schedule in ("constant", "adaptive")
+    )
+    assert constant.n_iter_ + 100 < adaptive.n_iter_ < 1000
+
+
+def test_the_limit_on_iterations_warns():
+    with pytest.warns(ConvergenceWarning):
+        assert MLPRegressor(max_fun=5).fit(*FRIEDMAN).n_iter_ == 5

@@ -37,6 +37,7 @@ _TALLY = (
 _STEPS, _LOSS, _RATE = range(3)
 # In multiplications by a weight.
 _WORK_IN_A_SLICE, _WORK_IN_A_SHARD = 200_000_000, 4_000_000
+_STEADY_ROWS = 100
 _FEWEST_SHARD_ROWS, _MOST_SHARDS = 64, 16
 
 
@@ -101,6 +102,8 @@ class Descent:
         self._work = self._size * (network.n_weights - looked_up * network.sizes[1])
         shards = min(self._work // _WORK_IN_A_SHARD, self._size // _FEWEST_SHARD_ROWS, _MOST_SHARDS)
         self._shards = 1 << max(shards, 1).bit_length() - 1
+        if stride.normalised:  # NBP's whole step would fit a few rows' noise
+            stride = stride._replace(rate=stride.rate * min(self._size / _STEADY_ROWS, 1))
         self._tally, self._order = np.zeros(len(_TALLY)), rows[:0]
         self._engine: Minibatches = loader.engine(lesson.dtype).Minibatches(
             network.layers,
@@ -155,7 +158,7 @@ class Descent:
 
     def advance(self, factors: Floats, threads: int | None = 1) -> float:
         """Take a step at each factor times the rate, and return the mean loss of their rows."""
-        self._tally[_LOSS] = seen = 0
+        seen = 0
         with self._stepper(threads) as step:
             while len(factors):
                 stop_if_abandoned()
@@ -166,7 +169,8 @@ class Descent:
                 now, factors = np.split(factors, [math.ceil(len(rows) / self._size)])
                 step(rows, self._size, now)
                 seen += len(rows)
-        return float(self._tally[_LOSS] / seen)
+        loss, self._tally[_LOSS] = float(self._tally[_LOSS]), 0
+        return loss / seen
 
     def _shuffled(self) -> Indices:
         """The rest of this epoch's rows."""

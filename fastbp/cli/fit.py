@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     scoring.add_argument(
         "--folds",
         type=int,
-        help=f"to score the whole fit by; 0 skips it (default: {_FOLDS} up to {_MOST_FOLDED_ROWS:,} rows)",
+        help=f"of the whole fit; 0 skips it (default: {_FOLDS} up to {_MOST_FOLDED_ROWS:,} rows)",
     )
 
     model = parser.add_argument_group("model (by default all chosen from the table)")

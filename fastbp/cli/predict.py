@@ -84,7 +84,11 @@ def run(args: argparse.Namespace) -> None:
                 rows, strange = rows + len(block), strange + found.any(axis=1).sum()
     if strange:
         names = ", ".join(columns.name(columns.sources[k]) for k in sorted(novel))
-        warnings.warn(f"{strange:,} of {rows:,} rows have a gap or a category that the model did not learn, in {names}", stacklevel=1)
+        warnings.warn(
+            f"{strange:,} of {rows:,} rows have a gap or a category that the model did not "
+            f"learn, in {names}",
+            stacklevel=1,
+        )
 
 
 def _label_column(models: Models, given: str | None) -> str:

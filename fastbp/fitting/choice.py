@@ -30,13 +30,13 @@ from fastbp.model.tails import is_lopsided
 
 # The small network is tried up to these; its work is rows times weights.
 _MOST_ROWS, _MOST_WORK = 10_000, 5_000_000
-# The recipe is tried from the first if the small network leaves a pattern, and from the second always.
+# From the first, the recipe is tried if the table looks ragged; from the second, however it looks.
 _FEWEST_ROWS, _MANY_ROWS = 250, 1200
 _LITTLE_UNEXPLAINED, _FEW_MISTAKES = 0.01, 0.05
 _FEWEST_SUBJECTS = 100
 _FLATTERY = 0.99
 _PATTERN = 3.5  # standard errors
-_LINE_VALUES = 1_000_000
+_DENSE_VALUES = 1_000_000  # the most inputs of a large table that are written out at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +72,9 @@ class Chosen:
         """The networks' mean for its examples, on their own scale."""
         examples = self.examples
         if self.ensemble is None:
-            inputs = self.preparation.scaled_inputs(examples.rows.X)
-            return Model(self.network, self.weights).outputs(inputs)
+            bare, scaled = Model(self.network, self.weights), self.preparation.scaled_inputs
+            blocks = examples.blocks(_DENSE_VALUES)
+            return np.concatenate([bare.outputs(scaled(block.rows.X)) for block in blocks])
         lesson = self.ensemble.lesson
         return np.asarray(
             np.mean([lesson.outputs(w, examples.index) for w in self.weights], axis=0)
@@ -89,14 +90,14 @@ def choose(
     large = rows >= _FEWEST_ROWS and (work > _MOST_WORK * effort or rows > _MOST_ROWS * effort)
     if options.needs_minibatches or (large and not options.needs_full_batches):
         ensemble = fit_recipe(examples, options, penalty, effort)
-        why = "as asked" if options.needs_minibatches else "since the table is large"
+        why = "as the options ask" if options.needs_minibatches else "since the table is large"
         return _line_instead(examples, options, ensemble) or _of_ensemble(
             examples, ensemble, penalty, why
         )
 
     workshop = courses.workshop_for(examples, options, traced=True)
     course = workshop.complete_one(courses.plan_course(examples, options, workshop, penalty))
-    why = "as asked" if options.needs_full_batches else "since the table is small"
+    why = "as the options ask" if options.needs_full_batches else "since the table is small"
     free = not options.needs_full_batches and options.validation is None and effort == 1
     if free and _is_ragged(course, options):
         ensemble = fit_recipe(examples, options, penalty, effort)
@@ -161,24 +162,30 @@ def _of_ensemble(examples: Examples, ensemble: Ensemble, penalty: float | None, 
 
 
 def _line_instead(examples: Examples, options: FitOptions, ensemble: Ensemble) -> Chosen | None:
-    """On the ensemble's folds, with no more rows than a line needs."""
+    """On the ensemble's folds. A sample of the rows is enough to judge a line by."""
     inputs, preparation = examples.columns.encoding.n_inputs, ensemble.lesson.preparation
     if ensemble.held is None or not courses.may_be_a_line(examples, options):
         return None
     chosen = np.zeros(len(examples), bool)
-    chosen[evenly(_LINE_VALUES // inputs, len(examples))] = True
+    chosen[evenly(_DENSE_VALUES // inputs, len(examples))] = True
     some, splits = examples.take(chosen), Splits(*(part[:, chosen] for part in ensemble.splits))
     plain = replace(some.preparation(), outputs=preparation.outputs, link=preparation.link)
     rows = plain.scaled(some.rows)
     rival = HeldOut(splits.held.nonzero()[1], ensemble.held.outputs[chosen[ensemble.held.rows]])
     judge = Judge(some, rows.y, rival.rows, options)
     course = courses.line_course(some, options, plain, rows, splits, rival, judge)
-    return course and _of_line(course)
+    if course is None or course.held is None:
+        return None
+    blocks = (course.preparation.scaled(block.rows) for block in examples.blocks(_DENSE_VALUES))
+    weights = line.line_weights(np.asarray(sum(map(line.moments, blocks))), inputs, course.penalty)
+    held = HeldOut(chosen.nonzero()[0][course.held.rows], course.held.outputs)
+    return _of_line(course._replace(examples=examples, starts=weights[None], held=held))
 
 
 def _common_losses(course: Course, ensemble: Ensemble, options: FitOptions) -> list[float]:
     """The mean loss of each and of a constant, on the rows that both held out."""
-    assert course.held and ensemble.held
+    assert course.held is not None
+    assert ensemble.held is not None
     examples, preparation = course.examples, ensemble.lesson.preparation
     rows, *places = np.intersect1d(course.held.rows, ensemble.held.rows, True, True)
     small = course.held.outputs[places[0]]

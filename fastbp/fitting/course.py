@@ -191,7 +191,7 @@ def line_course(
     rival: HeldOut,
     judge: Judge,
 ) -> Course | None:
-    """A line through the `plain` inputs, unless the rival beats it on the rows that they hold out."""
+    """A line through the `plain` inputs, unless the rival does better on the held-out rows."""
     if not may_be_a_line(examples, options):
         return None
     losses, straight = judge.losses(rival.outputs), plain
@@ -199,7 +199,7 @@ def line_course(
     if not plain.is_direct:
         straight = examples.preparation()
         rows = straight.scaled(examples.rows)
-    elif line.least_loss(rows, rival.rows) > allowed:
+    elif line.least_loss(rows.take(rival.rows)) > allowed:
         return None
     found = line.fit_line(rows, splits)
     values = straight.in_user_units(found.outputs)

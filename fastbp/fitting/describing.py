@@ -52,9 +52,10 @@ def report_of(chosen: Chosen, options: FitOptions, findings: Findings) -> Report
     if not math.isnan(findings.later_score):
         name = score_name(targets, options.loss)
         lines += [
-            f"Later rows: {name} {findings.later_score:.4f} on the last fifth, from a quick fit to the rest",
-            "  Each row resembles the next, as in time. Random rows score filling in gaps, and later",
-            "  rows score forecasting. To choose the model for forecasting, name the time.",
+            f"Later rows: {name} {findings.later_score:.4f}",
+            "  on the last fifth, by a quick fit to the rest. Each row resembles the next, as in",
+            "  time, so random rows score filling in gaps, and later rows score forecasting.",
+            "  To choose the model for forecasting, give time= or --time.",
         ]
     curve = (
         chosen.curve[evenly(_PLOTTED_EPOCHS, len(chosen.curve))]
@@ -64,7 +65,7 @@ def report_of(chosen: Chosen, options: FitOptions, findings: Findings) -> Report
     if len(curve) > 1:
         epochs, first, last = chosen.curve[-1, 0], curve[0, 1], chosen.curve[-1, 1]
         lines.append(
-            f"Learning curve: the training loss went from {first:.3g} to {last:.3g} in {epochs:.0f} epochs"
+            f"Learning curve: training loss {first:.3g} to {last:.3g} in {epochs:.0f} epochs"
         )
     classes = [] if targets.classes is None else list(map(str, targets.classes.tolist()))
     target = targets.names[0] if targets.names else ""

@@ -1,4 +1,4 @@
-"""Mini-batch training by whole epochs, as scikit-learn's MLPs do it, which may go on with new rows."""
+"""Mini-batch training by whole epochs, as in scikit-learn, which may go on with new rows."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from fastbp.batch.minibatches import Descent, Lesson
 from fastbp.engine.records import Status
 from fastbp.fitting.judge import Judge
 from fastbp.fitting.options import FitOptions
-from fastbp.model.examples import Examples
-from fastbp.model.initial import for_minibatches, scale_inputs
+from fastbp.model.examples import Examples, Hidden
+from fastbp.model.initial import online_weights, scale_inputs
 from fastbp.model.model import Model
 from fastbp.model.scaling import Scaling
 from fastbp.model.splits import split
@@ -48,11 +48,11 @@ class Journey:
 
     @classmethod
     def begin(
-        cls, examples: Examples, hidden: object, activation: str, options: FitOptions
+        cls, examples: Examples, hidden: Hidden, activation: str, options: FitOptions
     ) -> Journey:
         preparation = examples.preparation(options.loss)
-        network = examples.network(hidden, activation)  # type: ignore[arg-type]
-        weights = for_minibatches(network, preparation.encoding, options.seed, 0)
+        network = examples.network(hidden, activation)
+        weights = online_weights(network, options.seed, 0)
         return cls.after(Model(network, weights, preparation=preparation))
 
     @classmethod
@@ -60,7 +60,7 @@ class Journey:
         """From a model's first network. A column that was constant may vary from now on."""
         network, preparation = model.network, model.preparation
         inputs, outputs = preparation.inputs, preparation.outputs
-        weights = scale_inputs(network, model.members[0].weights, 1.0 * (inputs.scale > 0))
+        weights = scale_inputs(network, model.members[0].weights, np.sign(inputs.scale))
         last = network.layers[-1]
         weights[last.offset :].reshape(last.units, -1)[outputs.scale == 0] = 0
         inputs, outputs = (

@@ -18,12 +18,13 @@ from fastbp.fitting.options import FitOptions
 from fastbp.fitting.reading import read_examples, row_names
 from fastbp.fitting.scores import held_out_score
 from fastbp.fitting.structure import find_times
-from fastbp.fitting.taming import coded_rows, wild_rows
+from fastbp.fitting.taming import coded_rows, has_extremes, wild_rows
 from fastbp.model.examples import ClassWeight, Examples, Hidden
 from fastbp.model.model import Model
 from fastbp.model.splits import deal, split
 from fastbp.rules import Rule
 
+_QUICK_EFFORT = 0.25
 _LATER_SHARE, _LATER_EFFORT, _MOST_LATER_ROWS = 0.2, 0.07, 5000
 
 
@@ -77,7 +78,7 @@ def fit(
 def fit_examples(
     examples: Examples, options: FitOptions, names: Any = None
 ) -> tuple[Model, Chosen, float]:
-    """The model, what was chosen, and the rows' mean weight. `names` are the rows', for the report."""
+    """The model, what was chosen, and the rows' mean weight. The report uses the rows' `names`."""
     given, (examples, mean_weight) = examples, arranged(examples)
     chosen, wild = _without_wild_rows(examples, options, mean_weight, 1.0)
     findings = Findings(
@@ -102,12 +103,15 @@ def _without_wild_rows(
     given = examples
     if (coded := coded_rows(examples)) is not None:
         examples = examples.take(~coded)
-    chosen = choose(examples, options, penalty, effort)
+    # With extremes, the first fit is a quick one, which has no time to learn them by heart.
+    doubted = has_extremes(examples, options)
+    chosen = choose(examples, options, penalty, effort * (_QUICK_EFFORT if doubted else 1))
     if examples.targets.classes is not None:
         return chosen, examples.index[:0]
     used, outputs = chosen.examples, chosen.outputs()
-    if (wild := wild_rows(chosen.preparation, used, outputs, chosen.held, options)) is not None:
-        examples = examples.without(used.index[wild])
+    wild = wild_rows(chosen.preparation, used, outputs, chosen.held, options)
+    if doubted or wild is not None:
+        examples = examples if wild is None else examples.without(used.index[wild])
         chosen = choose(examples, options, penalty, effort)
         outputs = chosen.outputs()
     left_out = given.index[:0] if examples is given else np.setdiff1d(given.index, examples.index)

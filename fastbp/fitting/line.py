@@ -22,40 +22,46 @@ class Line(NamedTuple):
     outputs: Floats  # for the held-out rows, fold by fold
 
 
-def least_loss(rows: Rows, held: np.typing.NDArray[np.intp]) -> float:
-    """The mean squared error of the best line through the held-out rows themselves."""
-    X, y, weight = rows.take(held)
-    X, root = np.column_stack([X, np.ones(len(X))]), np.sqrt(weight)[:, None]
-    X, y = X * root, y * root
-    gram = X.T @ X
-    gram.flat[:: len(gram) + 1] += 1e-6
-    return float(np.square(X @ np.linalg.solve(gram, X.T @ y) - y).sum() / weight.sum())
+def moments(rows: Rows) -> Floats:
+    """The weighted products of the inputs, a 1 and the targets. Those of more rows add up."""
+    columns = np.column_stack([rows.X, np.ones(len(rows.X)), rows.y])
+    return np.asarray(columns.T @ (columns * rows.weight[:, None]))
+
+
+def least_loss(rows: Rows) -> float:
+    """The mean squared error of the best line through these very rows."""
+    sums, n = moments(rows), rows.X.shape[1] + 1
+    weights = np.linalg.solve(sums[:n, :n] + 1e-6 * np.eye(n), sums[:n, n:])
+    return float((sums[n:, n:].trace() - (weights * sums[:n, n:]).sum()) / rows.weight.sum())
 
 
 def fit_line(rows: Rows, splits: Splits) -> Line:
     """At the penalty of least squared error on the held-out rows."""
-    found = []
+    whole, inputs, found = moments(rows), rows.X.shape[1], []
     for training, held in zip(*splits, strict=True):
-        slopes, offsets = _ridge(rows.take(training), _PENALTIES)
+        slopes, offsets = _ridge(whole - moments(rows.take(~training)), inputs, _PENALTIES)
         found.append(rows.X[held] @ slopes + offsets[:, None])
     _, y, weight = rows.take(splits.held.nonzero()[1])
     tried = np.concatenate(found, axis=1)
     best = (np.square(tried - y).sum(axis=2) @ weight).astype(np.float32).argmin()
-    (slopes,), (offsets,) = _ridge(rows, _PENALTIES[[best]])
+    penalty = float(_PENALTIES[best])
+    return Line(line_weights(whole, inputs, penalty), penalty, tried[best].round(8))
+
+
+def line_weights(sums: Floats, inputs: int, penalty: float) -> Floats:
+    (slopes,), (offsets,) = _ridge(sums, inputs, np.array([penalty]))
     # Rounded, since the last bits differ between builds of LAPACK.
-    weights = np.column_stack([slopes.T, offsets]).ravel().round(8)
-    return Line(weights, float(_PENALTIES[best]), tried[best].round(8))
+    return np.column_stack([slopes.T, offsets]).ravel().round(8)
 
 
-def _ridge(rows: Rows, penalties: Floats) -> tuple[Floats, Floats]:
-    """The slopes and offsets for each penalty."""
-    share = rows.weight / rows.weight.sum()
-    X, y = rows.X - share @ rows.X, rows.y - share @ rows.y
-    weighted = X.T * rows.weight
-    values, vectors = np.linalg.eigh(weighted @ X)
-    along = vectors.T @ (weighted @ y) * (values > 1e-11 * values[-1])[:, None]
+def _ridge(sums: Floats, n: int, penalties: Floats) -> tuple[Floats, Floats]:
+    """The slopes and offsets for each penalty, from the `moments` of n inputs."""
+    means = sums[n] / sums[n, n]
+    centred = sums - np.outer(sums[n], means)
+    values, vectors = np.linalg.eigh(centred[:n, :n])
+    along = vectors.T @ centred[:n, n + 1 :] * (values > 1e-11 * sums[n, n])[:, None]
     slopes = vectors @ (along / (abs(values) + penalties[:, None])[..., None])
-    return slopes, share @ rows.y - share @ rows.X @ slopes
+    return slopes, means[n + 1 :] - means[:n] @ slopes
 
 
 def outputs(line: Floats, X: Floats) -> Floats:

@@ -18,14 +18,20 @@ from fastbp.model.preparation import Preparation
 from fastbp.model.scaling import Scaling
 from fastbp.model.tails import bend_for, knots_for
 
-Q = dict(ramps=64, total=1024, rpr=10, rs=1.4, gam=4, floor=0.1, grow=0.7, most=256, pramps=1)
+_RAMPS, _ALL_RAMPS = 64, 1024  # for a column of usual say, and for all of them
+_FEWEST_RAMPS, _MOST_RAMPS, _ROWS_ON_A_RAMP = 4, 256, 10
+_LEAST_SAY, _COARSEST = (
+    0.1,
+    0.7,
+)  # a column with less say loses its ramps; the others keep that share
+_RAMPS_SIZE = 5.6  # over the root of their count, so that any number of them weigh the same
 _SAMPLED_ROWS, _SAMPLED_CELLS = 20_000, 2_000_000
 
 Say: TypeAlias = dict[tuple[int, int], float]  # a factor on a part's inputs, by its kind and cell
 
 
 class Ramps:
-    """Each number is bent, clipped and standardised, and also climbs ramps between its quantiles."""
+    """Each number is bent, clipped and standardised, and climbs ramps between its quantiles."""
 
     def __init__(self, examples: Examples, options: FitOptions) -> None:
         self._examples, plain = examples, examples.columns.encoding
@@ -59,15 +65,14 @@ class Ramps:
     def preparation(self, say: Say | None = None) -> Preparation:
         """Ramps with more say are also finer."""
         examples, knots = self._examples, {}
-        usual = min(Q["ramps"], Q["total"] // max(len(self._values), 1)) * (
-            1 if say else Q["pramps"]
-        )
+        usual = min(_RAMPS, _ALL_RAMPS // max(len(self._values), 1))
+        most = min(_MOST_RAMPS, max(len(examples) // _ROWS_ON_A_RAMP, _FEWEST_RAMPS))
         for j, values in self._values.items():
             factor = say.get((Kind.RAMPS, j), 0) if say else 1
-            wanted = usual * max(factor, Q["grow"]) * (factor > Q["floor"])
-            ramps = int(min(wanted, Q["most"], max(len(examples) // Q["rpr"], 4)))
-            if ramps >= 4 and len(found := knots_for(values, ramps)) > 2:
-                knots[j] = found
+            ramps = min(int(usual * max(factor, _COARSEST)), most)
+            if factor > _LEAST_SAY and ramps >= _FEWEST_RAMPS:
+                knots[j] = knots_for(values, ramps)
+        knots = {j: found for j, found in knots.items() if len(found) > 2}
         encoding = self._encoding.with_ramps(knots)
         kinds, parts = encoding.kinds, encoding.parts
         centre, scale = np.zeros(len(kinds)), np.ones(len(kinds))
@@ -76,12 +81,11 @@ class Ramps:
         climbed = _inputs_of(encoding, Kind.RAMPS, self._cells[:: 1 + len(self._cells) // 1000])
         present = np.maximum((~np.isnan(climbed)).sum(axis=0), 1)
         centre[kinds == Kind.RAMPS] = np.nansum(climbed, axis=0) / present
-        # So that a column's ramps together weigh the same, however many they are.
         counts = parts[parts[:, KIND] == Kind.RAMPS, INPUTS]
-        scale[kinds == Kind.RAMPS] = np.repeat(np.sqrt(counts) / 4 / Q["rs"], counts)
+        scale[kinds == Kind.RAMPS] = np.repeat(np.sqrt(counts) / _RAMPS_SIZE, counts)
         if say:
             factors = [
-                max(say[kind, cell], Q["floor"]) for kind, cell in parts[:, [KIND, CELL]].tolist()
+                max(say[kind, cell], _LEAST_SAY) for kind, cell in parts[:, [KIND, CELL]].tolist()
             ]
             scale /= np.repeat(factors, parts[:, INPUTS])
         inputs = Scaling(centre, scale)

@@ -53,4 +53,4 @@ def _times(X: Any, time: Any, rows: int) -> Floats | None:
         return days_of(column, form, complete=True)
     if cells.is_text(column) and not getattr(column.dtype, "ordered", False):
         raise ValueError(f"time must hold dates or numbers, not text such as {column.iloc[0]!r}")
-    return column.cat.codes.to_numpy(float) if cells.is_text(column) else cells.numbers(column)
+    return cells.numbers(column.cat.codes if cells.is_text(column) else column)

@@ -17,7 +17,7 @@ from fastbp.batch.minibatches import Descent, Lesson
 from fastbp.fitting.course import divergence
 from fastbp.fitting.judge import HeldOut, Judge
 from fastbp.fitting.options import FitOptions
-from fastbp.fitting.ramps import Q, Ramps, say_after
+from fastbp.fitting.ramps import Ramps, say_after
 from fastbp.model.examples import Examples
 from fastbp.model.initial import for_minibatches
 from fastbp.model.preparation import Preparation
@@ -25,25 +25,17 @@ from fastbp.model.splits import Splits, deal, split_rows
 from fastbp.rules import Rule, resolve_any_rule
 from fastbp.rules.minibatch import stride_of
 
-P = Q
-P.update(
-    budget=45,
-    base=1200,
-    pilot=0.27,
-    epochs=40,
-    least=1000,
-    members=5,
-    decay=0.1,
-    mu=1,
-    w1=80,
-    w2=112,
-    gap=1.6,
-)
-
+_MANY_ROWS = 10_000
+_HIDDEN, _HIDDEN_FOR_MANY = (80, 80), (112, 112)
+_BATCH, _FEWEST_ROWS = 128, 20  # with fewer rows, none are held out
+_MEMBERS = 5
+# The steps of all the networks together, and the root of the rows times this.
+_BASE_STEPS, _STEPS_BY_ROOT = 1200, 45
+_EPOCHS, _ENOUGH_STEPS = 40, 1000  # the longest training has the more of these
+_PILOT = 0.27  # of its steps
+_FLAT, _FLAT_BUDGET = 0.01, 0.6  # a gain in score in the pilot's second half; the steps then left
 _CHECKPOINTS, _WARM_UP = 20, 100
-_FEWEST_ROWS = 20  # of which some are held out
-_USUAL_BATCH = 128
-_AVERAGING = 0.02
+_DECAY, _AVERAGING = 0.1, 0.02
 
 
 class Lap(NamedTuple):
@@ -52,7 +44,7 @@ class Lap(NamedTuple):
     weights: Floats
     steps: int
     outputs: Floats  # for the held-out rows
-    losses: list[float]  # of those, at each checkpoint
+    losses: list[float]  # of those at each checkpoint, as shares of a constant's
     scores: list[float]
     curve: Floats
 
@@ -74,25 +66,16 @@ def fit_recipe(
 ) -> Ensemble:
     """For `arranged` examples. A short pilot weighs the inputs, and finds how long to train."""
     rows, ramps = len(examples), Ramps(examples, options)
-    usual = _USUAL_BATCH * (1 if rows < 80_000 else 2 if rows < 200_000 else 4)
-    batch_size = min(options.batch_size or usual, rows)
-    epoch, rule = rows / batch_size, resolve_any_rule(options.rule or "nbp")
-    # In steps, for all the networks together. Other batches see as many rows, within limits.
-    budget = (P["budget"] * math.sqrt(rows) + P["base"]) * np.clip(
-        _USUAL_BATCH / batch_size, 1 / 4, 8
+    usual = _BATCH * (1 if rows < 80_000 else 2 if rows < 200_000 else 4)
+    batch_size, rule = (
+        min(options.batch_size or usual, rows),
+        resolve_any_rule(options.rule or "nbp"),
     )
-    budget = effort * max(budget, 3 * epoch)
-    longest = min(
-        max(P["epochs"] * epoch, P["least"]), budget / (1 + P["pilot"]), options.max_epochs * epoch
-    )
-    splits = _splits(examples, options, options.starts or P["members"])
+    splits = _splits(examples, options, options.starts or _MEMBERS)
+    widths = _HIDDEN if rows < _MANY_ROWS else _HIDDEN_FOR_MANY
+    hidden = widths if options.hidden is None else options.hidden
 
     def school(preparation: Preparation) -> _School:
-        hidden = (
-            (P["w1"] if rows < 10_000 else P["w2"],) * 2
-            if options.hidden is None
-            else options.hidden
-        )
         network = examples.network(
             hidden, options.activation or "relu", preparation.encoding.n_inputs
         )
@@ -101,14 +84,17 @@ def fit_recipe(
         lesson = Lesson.of(examples, network, preparation, loss, options.quantile, options.dtype)
         return _School(examples, options, lesson, rule, batch_size, penalty)
 
-    first, planned = school(ramps.preparation()), math.ceil(P["pilot"] * longest)
-    (pilot,) = first.train(splits, 1, planned)
-    steps = math.ceil(_length(pilot, planned, longest))
+    budget, first = (
+        _Budget.of(rows, batch_size, options.max_epochs, effort),
+        school(ramps.preparation()),
+    )
+    (pilot,) = first.train(splits, 1, budget.pilot)
+    steps, affordable = budget.after(pilot, rows)
+    count = options.starts or (min(affordable, len(splits.held)) if options.average else 1)
     moves = pilot.weights - first.start(0)
-    say = say_after(first.lesson.network, first.lesson.preparation.encoding, moves)
-    main = school(ramps.preparation(say))
-    affordable = int((budget - planned) / max(steps, 1) + 0.2) if options.average else 1
-    count = options.starts or min(max(affordable, 1), len(splits.held))
+    main = school(
+        ramps.preparation(say_after(first.lesson.network, first.lesson.preparation.encoding, moves))
+    )
 
     in_time = examples.times is not None and options.validation is None
     laps = main.train(splits, 1 if in_time else count, steps)
@@ -133,11 +119,34 @@ def fit_recipe(
     )
 
 
-def _length(pilot: Lap, planned: int, longest: float) -> float:
-    """Where the pilot overfits, several short trainings do better than a long one."""
-    if pilot.losses and pilot.steps < 0.7 * planned and pilot.losses[-1] > 1.02 * min(pilot.losses):
-        return min(longest, max(3 * pilot.steps, 0.4 * planned))
-    return longest
+class _Budget(NamedTuple):
+    """In steps: of the pilot, of all the networks after it, and of any one of those."""
+
+    pilot: int
+    rest: float
+    longest: float
+
+    @classmethod
+    def of(cls, rows: int, batch_size: int, max_epochs: int, effort: float) -> _Budget:
+        epoch = rows / batch_size
+        # Other batches see as many rows, within limits.
+        total = (_BASE_STEPS + _STEPS_BY_ROOT * math.sqrt(rows)) * min(
+            max(_BATCH / batch_size, 1 / 4), 8
+        )
+        total = effort * max(total, 3 * epoch)
+        longest = min(max(_EPOCHS * epoch, _ENOUGH_STEPS), total / (1 + _PILOT), max_epochs * epoch)
+        return cls(math.ceil(_PILOT * longest), total - _PILOT * longest, longest)
+
+    def after(self, pilot: Lap, rows: int) -> tuple[int, int]:
+        """The steps of each network, and how many networks that allows."""
+        rest, steps, losses = self.rest, self.longest, pilot.losses
+        if losses and rows >= _MANY_ROWS and losses[len(losses) // 2] - min(losses) < _FLAT:
+            rest = _FLAT_BUDGET * (rest + self.pilot) - self.pilot
+        # Where the pilot overfits, several short trainings do better than a long one.
+        if losses and pilot.steps < 0.7 * self.pilot and losses[-1] > 1.02 * min(losses):
+            steps = min(steps, max(3 * pilot.steps, 0.4 * self.pilot))
+        steps = math.ceil(min(steps, rest))
+        return steps, max(int(rest / max(steps, 1) + 0.2), 1)
 
 
 def _splits(examples: Examples, options: FitOptions, most: int) -> Splits:
@@ -181,11 +190,10 @@ class _School:
         examples, options = self.examples, self.options
         training, held = (part[member % len(part)].nonzero()[0] for part in splits)
         stride = stride_of(self.rule)._replace(averaging=min(max(_AVERAGING, 20 / (steps + 1)), 1))
-        stride = stride._replace(rate=stride.rate * P["mu"])
         if self.penalty is not None:
             stride = stride._replace(penalty=self.penalty / len(training))
         elif stride.scaled:
-            stride = stride._replace(decay=P["decay"])
+            stride = stride._replace(decay=_DECAY)
         rows, tested = examples.index[training], examples.index[held]
         descent = Descent(
             self.lesson, rows, self.batch_size, stride, self.start(member), options.seed + member
@@ -204,7 +212,7 @@ class _School:
                 raise divergence(self.rule)
             curve.append((descent.steps / descent.epoch_steps, training_loss, held_loss))
             if judge:
-                losses.append(judge.mean(judge.losses(outputs)))
+                losses.append(judge.mean(judge.losses(outputs)) / (judge.null_loss or 1))
                 scores.append(judge.score(outputs))
             if not judge or losses[-1] == min(losses):
                 best = descent.weights, descent.steps, outputs

@@ -23,7 +23,7 @@ _FEWEST_IN_TIME, _ALIKE = 50, 0.5  # rows; the correlation of each with the next
 
 def find_clumps(examples: Examples) -> NDArray[np.intp] | None:
     """A number for each row, if most rows have near twins that stand apart from the rest."""
-    if len(examples) < 2 * _FEWEST_CLUMPS:
+    if len(examples) < 4 * _FEWEST_CLUMPS:
         return None
     numbers, sample = examples.columns.encoding.cells_of(Kind.NUMBER), examples.sample(2000, 10**6)
     cells = sample.rows.X[:, numbers]
@@ -68,8 +68,12 @@ def _radius(points: Callable[[NDArray[np.intp] | slice], Floats], rows: int) -> 
     gaps = logs[:, 1:] - logs[:, :-1]
     scaled = gaps * np.arange(1, kept - 1)
     widest = np.arange(len(probes)), (scaled * (gaps > math.log(_MOAT))).argmax(axis=1)
-    usual = max((scaled.sum() - scaled[widest].sum()) / (scaled.size - len(probes)), 1 / _MOST_DIMENSIONS)
-    moated = (gaps[widest] > math.log(_MOAT)) & (scaled[widest] > usual * (math.log(kept) + _MOAT_ODDS))
+    usual = max(
+        (scaled.sum() - scaled[widest].sum()) / (scaled.size - len(probes)), 1 / _MOST_DIMENSIONS
+    )
+    moated = (gaps[widest] > math.log(_MOAT)) & (
+        scaled[widest] > usual * (math.log(kept) + _MOAT_ODDS)
+    )
     if moated.mean() < 0.5:
         return None
     return round(math.exp(np.median((logs[widest] + gaps[widest] / 2)[moated])), 3)

@@ -15,7 +15,7 @@ from fastbp.model.encoding import STRAIGHT, UNIT, Kind
 from fastbp.model.examples import Examples
 from fastbp.model.preparation import Preparation
 from fastbp.model.scaling import Scaling
-from fastbp.model.tails import bend_for, is_lopsided, missing_code, find_wild
+from fastbp.model.tails import bend_for, find_wild, is_lopsided, missing_code
 
 _FEWEST_ROWS = 20  # that tell a target's shape
 _ABOVE, _BELOW = 10, 3  # how far the extremes of a target over decades lie from its median
@@ -60,8 +60,21 @@ def coded_rows(examples: Examples) -> NDArray[np.bool_] | None:
     return np.asarray(np.any(coded, axis=0)) if coded else None
 
 
+def has_extremes(examples: Examples, options: FitOptions) -> bool:
+    squares = options.loss_for(examples.targets) == "squared" and not options.needs_full_batches
+    return squares and any(_extremes(y).any() for y in examples.y.T)
+
+
+def _extremes(y: Floats) -> NDArray[np.bool_]:
+    return find_wild(abs(y - np.median(y)))
+
+
 def wild_rows(
-    preparation: Preparation, examples: Examples, outputs: Floats, held: HeldOut | None, options: FitOptions
+    preparation: Preparation,
+    examples: Examples,
+    outputs: Floats,
+    held: HeldOut | None,
+    options: FitOptions,
 ) -> NDArray[np.bool_] | None:
     """The few rows that a trained network misses by far more than all others, and by the spread.
 
@@ -72,12 +85,14 @@ def wild_rows(
     y, wild = preparation.scaled_targets(examples.y, None), np.zeros(len(examples), bool)
     misses, unforetold = abs(y - outputs), np.zeros(y.shape, bool)
     if held is not None:
-        unforetold[held.rows] = abs(y[held.rows] - held.outputs) > np.maximum(abs(y[held.rows]) / 2, 1)
+        unforetold[held.rows] = abs(y[held.rows] - held.outputs) > np.maximum(
+            abs(y[held.rows]) / 2, 1
+        )
     for j in range(y.shape[1]):
         if (far := misses[:, j] > 1).any():
             wild |= far & find_wild(misses[:, j])
         if unforetold[:, j].any():
-            wild |= unforetold[:, j] & find_wild(abs(y[:, j] - np.median(y[:, j])))
+            wild |= unforetold[:, j] & _extremes(y[:, j])
     return wild if wild.any() else None
 
 

@@ -19,7 +19,7 @@ from fastbp.fitting.workshop import watched_error
 from fastbp.model.examples import Examples
 from fastbp.model.model import Model
 
-# The starts, the penalty for rows of mean weight 1, and the epochs that bring the same rows this far.
+# The starts, the penalty for rows of mean weight 1, and the epochs that got them this far.
 Bookmark: TypeAlias = tuple[Model, float, int]
 
 

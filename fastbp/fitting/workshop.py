@@ -74,7 +74,10 @@ Steps: TypeAlias = Generator[Job, Trained, _Result]
 
 
 class Workshop:
-    """`pattern` has the network, loss and type that all the fits share. One that is `traced` serves a lone fit."""
+    """`pattern` has the network, loss and type that all the fits share.
+
+    A `traced` workshop serves a lone fit.
+    """
 
     def __init__(
         self, pattern: Problem, rule: Rule, seed: int, threads: int | None, traced: bool

@@ -29,7 +29,7 @@ def unusable_cells(column: pd.Series[Any]) -> NDArray[np.bool_]:
     if column.dtype.name == "category" or column.dtype.kind not in "fOSU":
         return np.zeros(len(column), bool)
     values, text = _parsed(column)
-    return np.asarray(np.isinf(values) | (text & (not _names_things(column, text))))
+    return np.asarray(np.isinf(values) | (text & (not _names_things(column, values, text))))
 
 
 def numbers(column: pd.Series[Any], complete: bool = True) -> Floats:
@@ -63,25 +63,29 @@ def is_text(column: pd.Series[Any]) -> bool:
     """Whether a column names things. Numbers with stray text among them are refused."""
     if column.dtype.name == "category":
         return True
-    if column.dtype.kind not in "OSU" or not (text := _parsed(column)[1]).any():
+    if column.dtype.kind not in "OSU":
         return False
-    if not _names_things(column, text):
+    values, text = _parsed(column)
+    if not text.any():
+        return False
+    if not _names_things(column, values, text):
         fault = "{} is text among numbers; correct it, or declare the column categorical"
         raise cell_error(column, text, fault)
-    codes, values = column.factorize()
-    dressed = text & np.asarray(values.astype(str).str.fullmatch(_DRESSED_NUMBER), bool)[codes]
+    codes, distinct = column.factorize()
+    names: Any = distinct
+    dressed = text & np.asarray(names.astype(str).str.fullmatch(_DRESSED_NUMBER), bool)[codes]
     if dressed.sum() > column.count() / 2:
         fault = "{} is not a plain number; correct it, or declare the column categorical"
         raise cell_error(column, dressed, fault)
     return True
 
 
-def _names_things(column: pd.Series[Any], text: NDArray[np.bool_]) -> bool:
+def _names_things(column: pd.Series[Any], values: Floats, text: NDArray[np.bool_]) -> bool:
     """Mostly text; or a few levels that recur, as in 1, 2, 3+; or codes, of which many are text."""
-    if text.sum() > column.count() / 2:
+    if text.sum() > np.count_nonzero(~np.isnan(values)):
         return True
     texts = column[text].value_counts()
-    levels = len(texts) and texts.min() >= 3 and column.nunique() <= FEW_CATEGORIES
+    levels = len(texts) and texts.max() >= 3 and column.nunique() <= FEW_CATEGORIES
     return bool(levels or len(texts) > max(FEW_CATEGORIES, len(column) / 20))
 
 

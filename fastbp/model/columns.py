@@ -50,7 +50,8 @@ class Columns:
     def of(cls, X: Any, reasons: Mapping[int, str] | None = None) -> Columns:
         """Describe a named table, a matrix, or a vector. `reasons` leave some columns out."""
         X, names = as_pandas(X), None
-        categories, dates, left_out, codes, gaps = {}, {}, dict(reasons or {}), {}, []
+        categories, left_out, codes, gaps = {}, dict(reasons or {}), {}, []
+        dates: dict[int, Dates] = {}
         if is_frame(X):
             names = column_names(X)
             find_columns(names, names)
@@ -62,30 +63,16 @@ class Columns:
                 raise ValueError(f"X must be a table of rows and columns, not of shape {X.shape}")
             columns = X.T if X.ndim == 2 else [X]
         for j, column in enumerate(columns):
-            if j in left_out:
-                continue
-            if names is None:
-                values = column
-            elif len(column) and not column.count():
-                left_out[j] = "empty"
-                continue
-            elif found := Dates.of(column, follows_dates=bool(dates)):
-                dates[j], values = found, np.where(column.isna(), np.nan, 0)
-            elif cells.is_text(column):
-                if not (kept := _common_categories(column)):
-                    left_out[j] = "identifiers or free text"
-                    continue
-                categories[j], values = kept, np.where(column.isna(), np.nan, 0)
-            elif (values := cells.numbers(column, complete=False), _identifies(names[j], values))[
-                1
-            ]:
-                if not (kept := _common_categories(column)):
-                    left_out[j] = "identifiers"
-                    continue
-                categories[j] = kept
-            if (code := missing_code(values)) is not None:
+            found = left_out.get(j) or (_describe(column, bool(dates)) if names else column)
+            if isinstance(found, str):
+                left_out[j] = found
+            elif isinstance(found, Dates):
+                dates[j] = found
+            elif isinstance(found, tuple):
+                categories[j] = found
+            elif (code := missing_code(found)) is not None:
                 codes[j] = code
-            if j in codes or np.isnan(values).any():
+            if j not in left_out and (j in codes or _has_gaps(column, found)):
                 gaps.append(j)
         count = X.shape[1] if X.ndim == 2 else 1
         if names and len(left_out) == count:
@@ -185,6 +172,30 @@ class Columns:
         return X
 
 
+def _describe(
+    column: pd.Series[Any], follows_dates: bool
+) -> str | Dates | tuple[str, ...] | Floats:
+    """Why the column is left out; or else its dates, its categories or its numbers."""
+    if len(column) and not column.count():
+        return "empty"
+    if dates := Dates.of(column, follows_dates):
+        return dates
+    if cells.is_text(column):
+        return _common_categories(column) or "identifiers or free text"
+    values = cells.numbers(column, complete=False)
+    if _IDENTIFIER.fullmatch(str(column.name).strip()) and not (values % 1).any():
+        distinct = len(np.unique(values))
+        if cells.FEW_CATEGORIES < distinct == len(values):
+            return "identifiers"
+        if cells.FEW_CATEGORIES < distinct <= min(limits.MAX_CATEGORIES, len(values) / 5):
+            return _common_categories(column)
+    return values
+
+
+def _has_gaps(column: Any, found: Any) -> bool:
+    return bool((np.isnan(found) if isinstance(found, np.ndarray) else column.isna()).any())
+
+
 def _common_categories(column: pd.Series[Any]) -> tuple[str, ...]:
     """Those that get an input, sorted; none if the column's values hardly recur."""
     codes, names = cells.category_names(column)
@@ -198,12 +209,3 @@ def _common_categories(column: pd.Series[Any]) -> tuple[str, ...]:
     if -sum(count for count, _ in common) < _LEAST_COVERED * counts.total() < len(counts):
         return ()
     return tuple(sorted(name for _, name in common))
-
-
-def _identifies(name: str, values: Floats) -> bool:
-    """Many whole numbers, under a name that says that they are no quantity."""
-    return bool(
-        _IDENTIFIER.fullmatch(name.strip())
-        and (values % 1 == 0).all()
-        and len(np.unique(values)) > cells.FEW_CATEGORIES
-    )

@@ -83,18 +83,21 @@ def form_of(column: pd.Series[Any]) -> str | None:
         return ISO
     if column.dtype.kind not in "OSU" or column.dtype.name == "category":
         return None
-    cells = column.dropna().drop_duplicates()
+    cells = column.dropna()
     sample = cells.iloc[:: 1 + len(cells) // 20]
     if len(sample) and all(isinstance(cell, datetime.date) for cell in sample):
         return ISO
     if sum(bool(_DATE_LIKE.search(str(cell))) for cell in sample) <= len(sample) / 2:
         return None
+    cells = cells.drop_duplicates()
     forms = [form for form in _FORMS if np.isnan(_read(sample, form)).mean() < 0.5]
     readings = {form: _read(cells, form) for form in forms}
     if not forms:
         return None
     forms.sort(key=lambda form: np.isnan(readings[form]).sum())
     days = readings[forms[0]]
+    if np.isnan(days).sum() > max(2, len(days) / 20):  # no slips, but text of some other kind
+        return None
     if not np.isnan(days).any():
         rivals = [form for form in forms[1:] if not np.isnan(readings[form]).any()]
         if rivals and (differs := readings[rivals[0]] != days).any():
@@ -131,5 +134,5 @@ def _read(column: pd.Series[Any], form: str) -> Floats:
         return np.asarray((moments - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
     codes, distinct = column.factorize()
     text = pd.Series(distinct.astype(str), dtype=object).str.replace(_ZONE, r"\1", regex=True)
-    moments = pd.to_datetime(text, format=form, errors="coerce", utc=True)
-    return np.asarray(np.r_[_read(moments, form), np.nan][codes])
+    parsed = pd.to_datetime(text, format=form, errors="coerce", utc=True)
+    return np.asarray(np.r_[_read(parsed, form), np.nan][codes])

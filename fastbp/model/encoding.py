@@ -55,7 +55,7 @@ class Encoding:
 
     @property
     def n_cells(self) -> int:
-        return self.bends.shape[-2]
+        return int(self.bends.shape[-2])
 
     @cached_property
     def n_inputs(self) -> int:
@@ -81,5 +81,5 @@ class Encoding:
             return cells
         check_count("the encoded X", len(cells) * self.n_inputs)
         inputs, unit = np.empty((len(cells), self.n_inputs)), np.ones(self.n_inputs)
-        loader.engine().expand(self, 0 * unit, unit, np.require(cells, None, "CA"), inputs)
+        loader.engine().expand(self, 0 * unit, unit, np.require(cells, None, ["C", "A"]), inputs)
         return inputs

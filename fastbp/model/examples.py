@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -98,6 +98,11 @@ class Examples:
         """Evenly spaced rows: at most so many, with about so many `values` at most among them."""
         rows = min(rows, max(values // self.columns.encoding.n_inputs, 100))
         return self if len(self) <= rows else self.take(np.arange(rows) * len(self) // rows)
+
+    def blocks(self, values: int) -> Iterator[Examples]:
+        """In order, each with about so many inputs in all."""
+        rows = 1 + values // self.columns.encoding.n_inputs
+        return (self.take(slice(first, first + rows)) for first in range(0, len(self), rows))
 
     def compact(self) -> Examples:
         """With a table of its own rows alone."""

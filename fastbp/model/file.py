@@ -1,4 +1,4 @@
-"""The model file. docs/tables.md describes it."""
+"""The model file. docs/models.md describes it."""
 
 import io
 import json

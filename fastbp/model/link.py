@@ -38,5 +38,5 @@ def log(values: Floats) -> Floats:
 
 def _apply(function: str, values: Floats) -> Floats:
     result = np.empty(np.shape(values))
-    loader.engine().apply(function, np.require(values, np.float64, "CA"), result)
+    loader.engine().apply(function, np.require(values, np.float64, ["C", "A"]), result)
     return result

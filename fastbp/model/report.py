@@ -69,7 +69,7 @@ class Report:
         for values in drawn.values():
             axes.plot(epochs, values)
         least, most = np.nanmin(losses), np.nanmax(losses)
-        axes.set(xlabel="epoch", ylabel="mean loss of the scaled target")
+        axes.set(xlabel="epoch", ylabel="mean loss")
         axes.set_yscale("log" if 0 < 10 * least < most else "linear")
         figures.add_legend(axes, list(drawn))
 

@@ -28,7 +28,7 @@ class Scaling:
     def standard(cls, values: Floats, weight: Floats) -> Scaling:
         """Scale to a weighted mean of 0 and standard deviation of 1."""
         size = np.maximum(np.abs(values).max(axis=0), np.finfo(np.float64).tiny)
-        if size.max() > limits.MAX_TABLE_MAGNITUDE:
+        if size.max(initial=0) > limits.MAX_TABLE_MAGNITUDE:
             raise ValueError(
                 f"a value of size {size.max():g} is past the limit, {limits.MAX_TABLE_MAGNITUDE}"
             )

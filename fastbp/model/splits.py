@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastbp._checks import real_number
+from fastbp._checks import Floats, real_number
 from fastbp.model.examples import Examples
 
 _LATEST = 0.5  # the share of the rows that folds in time divide among them
@@ -73,12 +73,13 @@ def split_rows(examples: Examples, fraction: float, seed: int) -> Splits:
     return Splits(~held, held)
 
 
-def _time_before(times: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.float64]:
+def _time_before(times: Floats, shares: NDArray[Any]) -> Floats:
     """The last time before each latest share of the rows. Equal times stay on one side."""
     ordered = np.sort(times)
     last = np.minimum(np.floor(len(times) * (1 - shares)).astype(int) - 1, len(times) - 1)
     before_latest = ordered[max(ordered.searchsorted(ordered[-1]) - 1, 0)]
-    return np.where(shares > 0, np.minimum(ordered[last.clip(0)], before_latest), ordered[-1])
+    edges = np.minimum(ordered[last.clip(0)], before_latest)
+    return np.asarray(np.where(shares > 0, edges, ordered[-1]))
 
 
 def _dealing_order(examples: Examples, seed: int) -> NDArray[np.intp]:

@@ -45,7 +45,7 @@ def _holds_labels(y: Any, encoding: Encoding, cells: Floats) -> bool:
     layout, values = Targets.numeric(y), complete_labels(y)
     if values.dtype.kind in "bU" or (values.size and isinstance(values.flat[0], str)):
         return True
-    values = real_array("y", values)
+    values = columns.numeric_matrix(frame) if is_frame(frame) else real_array("y", values)
     levels, counts = np.unique(values, return_counts=True)
     if levels.tolist() == [0, 1]:
         return True

@@ -10,7 +10,8 @@ from fastbp.rules.base import Rule, setting
 from fastbp.rules.batch import Adam
 from fastbp.rules.online import NBP
 
-# A running mean of ten gradients has far less noise than the one batch that measures the rate.
+# A running mean of ten gradients has far less noise than the one batch that measures the rate, and
+# so bears a longer step. At twice this, long trainings end far worse.
 _STEPS_IN_ONE = 3.4
 
 

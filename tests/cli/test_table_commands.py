@@ -1,9 +1,11 @@
 import io
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from generated_tables import dirty
 
 import fastbp as fb
 from fastbp.cli import main
@@ -117,3 +119,35 @@ def test_groups_fitted_on_arrays_need_their_column_named(table, run):
     assert "--by" in run("predict m.npz new.csv", status=1)
     written = pd.read_csv(io.StringIO(run("predict m.npz new.csv --by zone")))
     np.testing.assert_allclose(written.price, table.price, atol=4)
+
+
+def test_a_raw_table_with_no_option_but_the_target(run):
+    X, y = dirty(300)
+    X.assign(sales=y).to_csv(
+        "raw.csv", index=False, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M"
+    )
+    printed = run("fit raw.csv --target sales -o m.npz --plot fit.png")
+    assert "left out, as identifiers: 'Order ID'" in printed
+    assert float(re.search(r"5-fold cross-validated R² (\S+),", printed)[1]) > 0.9
+    predicted = pd.read_csv(io.StringIO(run("predict m.npz raw.csv")))
+    assert np.corrcoef(predicted.sales, y)[0, 1] > 0.98
+    assert Path("fit.png").stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("", r"groups of nearly equal ones\); the whole fit"),
+        ("--groups who", "unseen groups, of 40 in all; the whole fit"),
+        ("--time", "on later rows, by models of the earlier ones; the whole fit"),
+        ("--quantile 0.8", r"cross-validated D² \(quantile\).* of rows at or below"),
+        ("--loss absolute --folds 0", "mean absolute error"),
+        ("--batch-size 50 --rule adam --folds 0", "adam for .* batches of 50"),
+    ],
+)
+def test_scores_say_what_they_mean(run, options, expected):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(40, 4)).repeat(5, axis=0) + random.normal(0, 0.01, (200, 4))
+    table = pd.DataFrame(rows, columns=list("abcy")).assign(who=np.arange(200) // 5)
+    table.drop(columns=[] if "who" in options else "who").to_csv("t.csv", index=False)
+    assert re.search(expected, run(f"fit t.csv --target y -o m.npz {options}"))

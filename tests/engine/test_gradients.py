@@ -129,3 +129,27 @@ def test_predictions_match_the_reference(target, sizes, bias, output, dtype):
     got = model.predict(problem.X)
     np.testing.assert_allclose(got, expected, atol=100 * np.finfo(dtype).eps)
     np.testing.assert_array_equal(model.predict(problem.X[30:31]), got[30:31])
+
+
+@layouts
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize(
+    ("loss", "quantile"), [("absolute", None), ("quantile", 0.8), ("poisson", None)]
+)
+def test_the_losses_of_a_regression(target, layout, dtype, outputs, loss, quantile):
+    options = {"loss": loss, "quantile": quantile, "layout": layout, "dtype": dtype}
+    problem = random_problem([3, 5, outputs], 150, weighted=True, **options)
+    assert_matches_reference(problem.replace(y=np.floor(4 * problem.y) / 2))
+
+
+@pytest.mark.parametrize("rule", ["lbfgs", "lm"])
+def test_a_constant_finds_the_median_the_quantile_and_the_log_of_the_mean(rule):
+    y = np.random.default_rng(0).exponential(size=1001)
+    for options, expected in [
+        ({"loss": "absolute"}, np.median(y)),
+        ({"loss": "quantile", "quantile": 0.9}, np.quantile(y, 0.9)),
+        ({"loss": "poisson"}, np.log(y.mean())),
+    ]:
+        run = fb.train(fb.Problem(fb.Network([1, 1]), 0 * y, y, **options), rule)
+        assert run.weights[1] == pytest.approx(expected, abs=0.01)

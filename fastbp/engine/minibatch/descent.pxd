@@ -75,7 +75,7 @@ cdef inline apart evaluate_shard(Descent* descent, Py_ssize_t index, const int64
         lookup.gather_gradient(&descent.stage, shard.gradient)
 
 
-cdef inline void _measure(Descent* descent) noexcept nogil:
+cdef inline void _measure(Descent* descent, double loss) noexcept nogil:
     """NBP's step, gᵀu / ‖Ju‖², minimises the linearised error along u = g / √v."""
     cdef Tally* tally = descent.tally
     cdef const vec* gradient = <const vec*>descent.shards.gradient
@@ -92,6 +92,8 @@ cdef inline void _measure(Descent* descent) noexcept nogil:
     slope = lane_of(dot(&descent.space, gradient, direction), 0)
     curvature = passes.curvature_along(&descent.stage, descent.shards, descent.weights,
                                        descent.direction)
+    # The parabola must not dip below a loss of zero, as it would on saturated outputs.
+    curvature = max(curvature, slope * slope / (2 * loss)) if loss > 0 else curvature
     if isfinite(slope + curvature):
         tally.slope = kept * tally.slope + slope
         tally.curvature = kept * tally.curvature + curvature
@@ -139,14 +141,16 @@ cdef inline apart update(Descent* descent, Py_ssize_t rows, double factor) noexc
     cdef adam.Settings moments = adam.Settings(0, settings.beta1, settings.beta2, settings.epsilon)
     cdef adam.Step step
     cdef int level
+    cdef double loss = 0
     for index in range(min(descent.n_shards, rows)):
-        tally.loss += descent.shards[index].loss
+        loss += descent.shards[index].loss
         for j in range(descent.space.vecs if index else 0):
             gradient[j] = gradient[j] + (<vec*>descent.shards[index].gradient)[j]
+    tally.loss += loss
     tally.rate = factor * settings.rate
     if settings.normalised:
         if steps < MEASURE_EVERY or steps % MEASURE_EVERY == 0:
-            _measure(descent)
+            _measure(descent, loss / rows)
         tally.rate *= tally.slope / tally.curvature if tally.curvature else 0
     moments.rate = <real>tally.rate
     step = adam.next_step(&moments, &masses)

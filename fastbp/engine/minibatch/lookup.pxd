@@ -108,7 +108,7 @@ cdef inline apart look_up(const Stage* stage, const Shard* shard, const real* we
 
 
 cdef inline apart scatter(const Stage* stage, Shard* shard, bint add) noexcept nogil:
-    """The table's gradient from the first layer's deltas; a part at a time, while it is in cache."""
+    """The table's gradient from the first layer's deltas; a part at a time, which stays cached."""
     cdef Py_ssize_t units = stage.shape.layers[0].units, row, index, v, first = 0, slots
     cdef Py_ssize_t stride = stride_of(units), vecs = vecs_of(units)
     cdef real* table = shard.gradient + stage.table
