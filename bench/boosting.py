@@ -73,7 +73,7 @@ def _compare(package: str, name: str, target: str) -> dict[str, object]:
     table = pd.read_csv(io.StringIO(table.to_csv(index=False))).dropna(subset=target)
     X, y = table.drop(columns=target), table[target]
     classifies = y.dtype.kind not in "iuf"
-    y = y.astype(str) if classifies else y
+    y = pd.Series(y.astype(str).factorize(sort=True)[0]) if classifies else y
     training, test = train_test_split(np.arange(len(y)), test_size=0.2, random_state=0)
     task, score = ("classification", accuracy_score) if classifies else ("regression", r2_score)
 

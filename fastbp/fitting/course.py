@@ -18,6 +18,7 @@ from fastbp.fitting.structure import find_clumps
 from fastbp.fitting.taming import bent_preparations, link_for
 from fastbp.fitting.workshop import Steps, Stopping, Workshop
 from fastbp.model import link as links
+from fastbp.model.encoding import Kind
 from fastbp.model.examples import Examples
 from fastbp.model.initial import scale_inputs
 from fastbp.model.model import Model
@@ -25,6 +26,7 @@ from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
 from fastbp.model.rows import Rows, distinct
 from fastbp.model.splits import Splits, deal, split
+from fastbp.model.tails import is_lopsided
 from fastbp.rules import Rule, resolve_rule
 
 SMALL_HIDDEN, SMALL_ACTIVATION, SMALL_RULE = (32,), "tanh", "lbfgs"
@@ -35,6 +37,7 @@ _SMALL_TABLE_PENALTY = 0.01
 _ENOUGH_HELD_ROWS = 600
 # A line does as well as a network within so much R², and so many standard errors.
 LINE_SHORTFALL, _LINE_MARGIN = 0.001, 2.5
+_NEARLY_EXACT = 0.02  # unexplained
 
 
 class Course(NamedTuple):
@@ -110,7 +113,9 @@ def plan_course(
     watched, held, loss, lead_in = None, None, options.loss, ()
     if options.validation is not None:
         examples, watched = split(examples, options.validation, options.seed)
-    plain = plain_preparation(examples, options) if earlier is None else earlier.preparation
+    plain = (
+        earlier.preparation if earlier else examples.preparation(loss, link_for(examples, options))
+    )
     rows = plain_rows = plain.scaled(examples.rows, loss)
     choices = [plain]
     if earlier is None and not options.is_linear:
@@ -159,10 +164,6 @@ def plan_course(
     )
 
 
-def plain_preparation(examples: Examples, options: FitOptions) -> Preparation:
-    return examples.preparation(options.loss, link_for(examples, options))
-
-
 def _focused(
     preparation: Preparation, found: Candidate, network: Network
 ) -> tuple[Preparation, list[Floats]]:
@@ -208,6 +209,14 @@ def line_course(
     own = judge.losses(plain.scaled_targets(values, None))
     if judge.mean(own) > allowed or judge.beats(losses, own, _LINE_MARGIN):
         return None
+    # A line follows a heavy-tailed input to any height, and few held-out rows can show that.
+    risky = is_lopsided(rows.X)[straight.encoding.kinds == Kind.NUMBER].any()
+    if (
+        risky
+        and judge.mean(own) > _NEARLY_EXACT * judge.null_loss
+        and not judge.beats(own, losses, 2)
+    ):
+        return None
     held = HeldOut(rival.rows, found.outputs)
     return Course(
         examples, straight, rows, None, found.penalty, found.weights[None], held, is_line=True
@@ -216,14 +225,10 @@ def line_course(
 
 def search_splits(examples: Examples, seed: int) -> Splits | None:
     """None for a table too small to cross-validate."""
-    subjects = examples.subjects
-    if examples.targets.classes is not None:
-        # Equal rows are merged, so a row's twin of another class would testify against it.
-        twins = distinct(examples.inputs)[1]
-        if twins.max() < _TRUTH_TABLE_ROWS:
+    if examples.targets.classes is None:
+        if len(examples) <= 4:
             return None
-        subjects = twins if subjects is None else subjects
-    elif len(examples) <= 4:
+    elif len(distinct(examples.inputs)[0]) <= _TRUTH_TABLE_ROWS:
         return None
     count = 10 if len(examples) < 50 else 5
     # A large table says enough in fewer folds, unless its rows come in runs.
@@ -233,7 +238,7 @@ def search_splits(examples: Examples, seed: int) -> Splits | None:
         used = min(max(round(_ENOUGH_HELD_ROWS / 5 * count / independent), used), count)
     elif examples.times is not None:
         used = max(used, 3)
-    return deal(examples, count, used, seed, subjects)
+    return deal(examples, count, used, seed, examples.companions)
 
 
 def divergence(rule: Rule) -> ValueError:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastbp.files.names import listing
-from fastbp.fitting.choice import Chosen
+from fastbp.fitting.chosen import Chosen
 from fastbp.fitting.options import FitOptions
 from fastbp.fitting.scores import held_out_score, score_name, score_texts
 from fastbp.model import link as links

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from fastbp import limits
 from fastbp._checks import Floats
-from fastbp.fitting.choice import Chosen, choose
+from fastbp.fitting.choice import choose
+from fastbp.fitting.chosen import Chosen
 from fastbp.fitting.course import arranged
 from fastbp.fitting.describing import Findings, report_of
 from fastbp.fitting.options import FitOptions

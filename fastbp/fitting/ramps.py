@@ -25,6 +25,7 @@ _LEAST_SAY, _COARSEST = (
     0.7,
 )  # a column with less say loses its ramps; the others keep that share
 _RAMPS_SIZE = 5.6  # over the root of their count, so that any number of them weigh the same
+_CLIPPED = 0.005  # of a number's distinct values, at each end; its ramps still tell them apart
 _SAMPLED_ROWS, _SAMPLED_CELLS = 20_000, 2_000_000
 
 Say: TypeAlias = dict[tuple[int, int], float]  # a factor on a part's inputs, by its kind and cell
@@ -49,9 +50,8 @@ class Ramps:
             if spans[k] and not options.is_linear:
                 # ReLU units would follow a wild value without end.
                 bends[j], self._values[j] = bend_for(values)[1], values
-                bends[j, [LOW, HIGH]] = np.clip(
-                    [values.min(), values.max()], *bends[j, [LOW, HIGH]]
-                )
+                ends = np.quantile(np.unique(values), [_CLIPPED, 1 - _CLIPPED], method="nearest")
+                bends[j, [LOW, HIGH]] = ends.clip(*bends[j, [LOW, HIGH]])
         self._encoding = replace(plain, bends=bends)
         standard = Scaling.for_inputs(
             _inputs_of(self._encoding, Kind.NUMBER, self._cells), sample.weight

@@ -157,7 +157,7 @@ def _splits(examples: Examples, options: FitOptions, most: int) -> Splits:
         return _no_split(rows)
     # Multiples of five, so that the small network holds the first fold's rows out too.
     count = 5 if rows < 2000 else 10 if rows < 20_000 else 5 * max(4, rows // 100_000)
-    return deal(examples, count, min(most, count), options.seed, examples.subjects)
+    return deal(examples, count, min(most, count), options.seed, examples.companions)
 
 
 def _no_split(rows: int) -> Splits:

@@ -10,7 +10,7 @@ import numpy as np
 from fastbp.batch.results import Progress
 from fastbp.batch.training import Run, train
 from fastbp.fitting import course as courses
-from fastbp.fitting.choice import Chosen, of_runs, train_course
+from fastbp.fitting.chosen import Chosen, of_runs, train_course
 from fastbp.fitting.describing import Findings
 from fastbp.fitting.fit import reported
 from fastbp.fitting.judge import Judge

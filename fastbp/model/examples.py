@@ -115,11 +115,26 @@ class Examples:
         """
         merged, width = self, self.columns.encoding.n_inputs
         if len(self) * width > _MOST_SORTED_VALUES:
-            hashes = row_hashes(self.table)[self.index] + 3 * row_hashes(self._beside_inputs())
+            hashes = self._hashes() + 3 * row_hashes(self._beside_inputs())
             merged = self._joined(*np.unique(hashes, return_index=True, return_inverse=True)[1:])
         if len(merged) * width <= _MOST_SORTED_VALUES:
             merged = merged._joined(*distinct(np.hstack([merged.inputs, merged._beside_inputs()])))
         return merged
+
+    def _hashes(self) -> NDArray[np.uint64]:
+        return np.concatenate(
+            [row_hashes(part.rows.X) for part in self.blocks(_MOST_SORTED_VALUES)]
+        )
+
+    @cached_property
+    def companions(self) -> NDArray[np.intp] | None:
+        """A number for each row, shared by the rows that must stay in one fold; or None.
+
+        Equal rows are merged, so a row's twin of another class would otherwise testify against it.
+        """
+        if self.subjects is not None or self.targets.classes is None:
+            return self.subjects
+        return np.unique(self._hashes(), return_inverse=True)[1]
 
     def _beside_inputs(self) -> Floats:
         marks = [mark for mark in (self.subjects, self.times) if mark is not None]

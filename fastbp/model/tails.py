@@ -51,8 +51,7 @@ def find_wild(sizes: Floats) -> NDArray[np.bool_]:
 
 def is_lopsided(standardised: Floats) -> NDArray[np.bool_]:
     """For each column: whether it is skewed, or has heavy tails."""
-    squares = standardised * standardised
-    third, fourth = ((squares * power).mean(axis=0) for power in (standardised, squares))
+    third, fourth = _moments(standardised)
     return np.asarray((abs(third) > _SKEWED) | (fourth > _PEAKED))
 
 
@@ -83,7 +82,8 @@ def bend_for(values: Floats) -> tuple[Floats, Floats]:
     options = options[options[:, 1] > 1e-100 * (last - first)]
     if len(options):
         bent = _standardised(np.arcsinh((values[:, None] - options[:, 0]) / options[:, 1]))
-        faults = abs((bent**3).mean(axis=0)) + np.maximum((bent**4).mean(axis=0) - 3, 0) / 3
+        third, fourth = _moments(bent)
+        faults = abs(third) + np.maximum(fourth - 3, 0) / 3
         bend[[ORIGIN, UNIT]] = origin, unit = options[faults.round(2).argmin()]
         if origin != middle:  # beyond it, a logarithm's slope would fling a value far away
             side, limit = (HIGH, last + unit) if origin == last else (LOW, first - unit)
@@ -101,6 +101,16 @@ def knots_for(values: Floats, ramps: int) -> Floats:
 
 
 def _standardised(values: Floats) -> Floats:
-    values = values / abs(values).max(axis=0)
-    values = values - values.mean(axis=0)
-    return np.asarray(values / np.maximum(values.std(axis=0), 1e-300))
+    """Each column is in order, one way or the other."""
+    values = values / (abs(values[-1] - values[0]) + 1e-300)
+    values -= np.einsum("ij->j", values) / len(values)
+    return np.asarray(
+        values / np.sqrt(np.einsum("ij,ij->j", values, values) / len(values) + 1e-300)
+    )
+
+
+def _moments(standardised: Floats) -> tuple[Floats, Floats]:
+    """The third and fourth of each column."""
+    squares = standardised * standardised
+    third, fourth = (np.einsum("ij,ij->j", squares, each) for each in (standardised, squares))
+    return third / len(squares), fourth / len(squares)

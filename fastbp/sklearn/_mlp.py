@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastbp import _checks
 from fastbp.engine.records import Status
-from fastbp.fitting.choice import Chosen
+from fastbp.fitting.chosen import Chosen
 from fastbp.fitting.course import divergence
 from fastbp.fitting.epochs import Journey
 from fastbp.fitting.fit import fit_examples

@@ -158,3 +158,15 @@ def test_damaged_contents_give_finite_predictions_or_a_value_error(tmp_path_fact
         return
     assert len(predictions) == 3
     assert np.isfinite(predictions).all()
+
+
+def test_a_version_3_file_keeps_its_encodings_link_and_report():
+    model = fb.load(FIXTURE.with_name("model-v3.npz"))
+    rows = {
+        "size": [0.4273655067732065, 1.163315334562752, 3.1605112106408093],
+        "shop": ["west", None, "south"],
+        "when": ["2022-09-13 22:00", "2022-04-10 23:00", "2022-01-09 03:00"],
+    }
+    expected = [3.514917964119387, 41.35158446527246, 91958.8559171372]
+    np.testing.assert_allclose(model.predict(rows), expected, rtol=1e-12)
+    assert "Held-out R² 0.9653" in str(model.report)
