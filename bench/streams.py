@@ -30,6 +30,7 @@ def measure(quick: bool) -> Iterator[Figure]:
     for taps in (16, 128):
         yield from _nlms(taps, samples, loops.nlms(taps, MU, EPS), peer_filter, quick)
     yield from _network(samples, loops.guarded_nbp(10, 16), quick)
+    yield from _kalman(samples // 10, loops, quick)
     yield from _step(peer_filter(16), quick)
 
 
@@ -59,7 +60,7 @@ def _nlms(taps, samples, loop, peer_filter, quick):
         "fastbp": lambda: fb.AdaptiveFilter(taps, rule=PLAIN).process(x, d),
         "Numba": lambda: loop(x, d),
         "padasip": lambda: peer_filter(taps, w="zeros").run(*few),
-        "guarded": lambda: fb.AdaptiveFilter(taps).process(x, d),
+        "guarded": lambda: fb.AdaptiveFilter(taps, rule="nbp").process(x, d),
         "float32": partial(_process_in_float32, taps, x.astype("f"), d.astype("f")),
     }
     yield _agreement(name, contenders["fastbp"]()[0], contenders["Numba"]()[0])
@@ -81,7 +82,7 @@ def _network(samples, loop, quick):
     X, d = rows.copy(), np.sin(d)
     hidden, output = map(np.column_stack, network.unflatten(online_weights(network, 0, 0)))
     contenders = {
-        "fastbp": lambda: fb.OnlineLearner(network).process(X, d),
+        "fastbp": lambda: fb.OnlineLearner(network, "nbp").process(X, d),
         "Numba": lambda: loop(X, d, hidden.T.copy(), output[0].copy()),
     }
     yield _agreement(name, *(run()[0][:5000] for run in contenders.values()))
@@ -91,10 +92,32 @@ def _network(samples, loop, quick):
     yield speed_up(name, seconds, at_least(4))
 
 
+def _kalman(samples, loops, quick):
+    """Ours has its guards, and the peers have none. The unguarded steps must agree."""
+    x, rows, d = _plant(32, samples)
+    rls, X = loops.rls(32, 0.998, 100.0), rows.copy()
+    plain = fb.AdaptiveFilter(32, rule=fb.Kalman.plain(0.998, 100)).process(x, d)[0]
+    yield _agreement("RLS, 32 taps", plain, rls(X, d))
+    linear = {"fastbp": lambda: fb.AdaptiveFilter(32).process(x, d), "Numba": partial(rls, X, d)}
+
+    network, ekf = fb.Network([10, 16, 1]), loops.extended_kalman(10, 16, 3.0)
+    inputs, targets, start = X[:, :10].copy(), np.sin(X[:, 0]), online_weights(network, 0, 0)
+    plain = fb.OnlineLearner(network, fb.Kalman.plain(prior=3)).process(inputs, targets)[0]
+    yield _agreement("extended Kalman", plain[:200], ekf(inputs, targets, start.copy())[:200])
+    extended = {
+        "fastbp": lambda: fb.OnlineLearner(network).process(inputs, targets),
+        "Numba": lambda: ekf(inputs, targets, start.copy()),
+    }
+    for name, contenders in {"Kalman, 32 taps": linear, "Kalman, 10-16-1": extended}.items():
+        seconds = time_interleaved(contenders, quick)
+        yield _speed(name, samples, seconds["fastbp"])
+        yield speed_up(name, seconds, at_least(2))
+
+
 def _step(peer, quick):
     _, rows, d = _plant(16, 1000)
     stream = list(zip(rows.copy(), d, strict=True))
-    learner = fb.OnlineLearner(fb.Network([16, 1], bias=False))
+    learner = fb.OnlineLearner(fb.Network([16, 1], bias=False), "nbp")
 
     def ours():
         for x, target in stream:
@@ -111,7 +134,7 @@ def _step(peer, quick):
 
 def _memory(samples):
     signal = np.random.default_rng(0).integers(-1000, 1000, samples, np.int16)
-    predictor = fb.AdaptiveFilter(64, delay=1)
+    predictor = fb.AdaptiveFilter(64, delay=1, rule="nbp")
     predictor.process(signal[:1])  # NumPy imports some of its parts on first use
     tracemalloc.start()
     y, e = predictor.process(signal)

@@ -42,4 +42,5 @@ from .rules.batch import Rprop as Rprop
 from .rules.custom import CustomRule as CustomRule
 from .rules.minibatch import SGD as SGD
 from .rules.online import NBP as NBP
+from .rules.online import Kalman as Kalman
 from .rules.online import OnlineBP as OnlineBP

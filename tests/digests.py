@@ -79,6 +79,14 @@ def online_digest(rule, dtype):
     return digest(*arrays)
 
 
+def kalman_digest(dtype):
+    X, arrays = noise(400, 21), []
+    for hidden in ((), (9,)):
+        adaptive = fb.AdaptiveFilter(11, hidden, rule="kalman", dtype=dtype)
+        arrays += adaptive.process(X[:, 0], X[:, 0] + X[:, 1] / 8)
+    return digest(*arrays)
+
+
 def minibatch_digest(dtype):
     X = noise(900, 5)
     X[::9, 0] = np.nan
@@ -98,6 +106,7 @@ def lines():
             yield f"{dtype} {rule} {batch_digest(rule, dtype)}"
         yield f"{dtype} large {large_digest(dtype)}"
         yield f"{dtype} mini-batches {minibatch_digest(dtype)}"
+        yield f"{dtype} online-kalman {kalman_digest(dtype)}"
         for name, rule in online.items():
             yield f"{dtype} online-{name} {online_digest(rule, dtype)}"
 

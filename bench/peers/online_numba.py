@@ -112,3 +112,72 @@ def guarded_nbp(inputs, units):
         return y, e
 
     return run
+
+
+@numba.njit(fastmath=True, error_model="numpy", inline="always")
+def _kalman_step(P, h, product, w, error, noise, growth):
+    n = len(w)
+    spread = noise
+    for i in range(n):
+        total = 0.0
+        for j in range(n):
+            total += P[i, j] * h[j]
+        product[i] = total
+        spread += h[i] * total
+    for i in range(n):
+        gain = product[i] / spread
+        w[i] += gain * error
+        for j in range(n):
+            P[i, j] = (P[i, j] - gain * product[j]) * growth
+
+
+def rls(taps, forgetting, prior):
+    """A function of (rows, d) that returns y. It has no guards."""
+
+    @numba.njit(fastmath=True, error_model="numpy")
+    def run(rows, d):
+        P, w, product, y = prior * np.eye(taps), np.zeros(taps), np.empty(taps), np.empty(len(d))
+        for n in range(len(d)):
+            output = 0.0
+            for i in range(taps):
+                output += w[i] * rows[n, i]
+            y[n] = output
+            _kalman_step(P, rows[n], product, w, d[n] - output, forgetting, 1 / forgetting)
+            if n % 16 == 0:  # rounding would otherwise make it lopsided, and then unstable
+                for i in range(taps):
+                    for j in range(i):
+                        P[i, j] = P[j, i]
+        return y
+
+    return run
+
+
+def extended_kalman(inputs, units, prior):
+    """A function of (rows, d, flat weights) that returns y. It has no guards and no scaling."""
+    first = units * (inputs + 1)
+    size = first + units + 1
+
+    @numba.njit(fastmath=True, error_model="numpy")
+    def run(rows, d, w):
+        P, h, product, y = prior * np.eye(size), np.ones(size), np.empty(size), np.empty(len(d))
+        noise = 1.0
+        for n in range(len(d)):
+            output = w[size - 1]
+            for k in range(units):
+                at = k * (inputs + 1)
+                net = w[at + inputs]
+                for i in range(inputs):
+                    net += w[at + i] * rows[n, i]
+                h[first + k] = unit = np.tanh(net)
+                output += w[first + k] * unit
+                h[at + inputs] = delta = w[first + k] * (1 - unit * unit)
+                for i in range(inputs):
+                    h[at + i] = delta * rows[n, i]
+            y[n], error = output, d[n] - output
+            noise += (error * error - noise) / 64
+            _kalman_step(P, h, product, w, error, noise, 1.0)
+            for i in range(size if n % 16 == 15 else 0):
+                P[i, i] += 16e-4 * noise * (P[i, i] < prior)
+        return y
+
+    return run

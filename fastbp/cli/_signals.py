@@ -41,12 +41,14 @@ class Source:
         with naming(self.path):
             if name is not None:
                 return find_columns([name], self.names)[0]
-        free = [j for j in range(len(self.names)) if j != taken]
-        found = free if self.rate or len(free) < 2 else self._likely(free)
-        if len(found) != 1:
-            choices = listing([self.names[j] for j in free]) or "none"
+        if len(found := self.candidates(taken)) != 1:
+            choices = listing([name for j, name in enumerate(self.names) if j != taken]) or "none"
             raise ValueError(f"{self.path}: choose a column with {option}: {choices}")
         return found[0]
+
+    def candidates(self, taken: int | None) -> list[int]:
+        free = [j for j in range(len(self.names)) if j != taken]
+        return free if self.rate or len(free) < 2 else self._likely(free)
 
     def _likely(self, free: list[int]) -> list[int]:
         """Numbers with units come first, to be refused by their cells. A clock is no signal."""
@@ -59,8 +61,8 @@ class Source:
         dressed = [
             j for j in free if j not in plain and cells[j].str.fullmatch(_NUMBER_WITH_UNIT).any()
         ]
-        if len(plain) == 1 and not dressed and plain[0] == free[0] and _counts_up(cells[plain[0]]):
-            return free[1:]
+        if plain[:1] == free[:1] and not dressed and _counts_up(cells[plain[0]]):
+            return plain[1:] or free[1:]
         return dressed or plain
 
     def blocks(self, columns: list[int]) -> Iterator[Floats]:
@@ -81,8 +83,14 @@ def _counts_up(cells: pd.Series[Any]) -> bool:
     return bool(len(steps) and steps[0] > 0 and np.allclose(steps, steps[0], rtol=0.01))
 
 
+def _signals_of(source: Source, args: argparse.Namespace, taken: int | None = None) -> list[int]:
+    if args.all and (found := source.candidates(taken)):
+        return found
+    return [source.find(args.column, "--column", taken)]
+
+
 class Signals:
-    """The signal, and the reference if there is one, as the command's options name them."""
+    """The signals, and the reference if there is one, as the command's options name them."""
 
     def __init__(self, args: argparse.Namespace) -> None:
         other, column = args.reference, args.reference_column
@@ -92,15 +100,14 @@ class Signals:
                 raise ValueError(
                     f"{main.path} is sampled at {main.rate} Hz but {other} at {second.rate} Hz"
                 )
-            self._picks = [
-                (main, [main.find(args.column, "--column")]),
-                (second, [second.find(column, "--reference-column")]),
-            ]
+            taken = [second.find(column, "--reference-column")]
+            self._picks = [(main, own := _signals_of(main, args)), (second, taken)]
         else:
             column = other or column
             main = Source(args.file, args, args.column, column)
-            reference = [] if column is None else [main.find(column, "--reference")]
-            self._picks = [(main, [main.find(args.column, "--column", *reference), *reference])]
+            taken = [] if column is None else [main.find(column, "--reference")]
+            self._picks = [(main, [*(own := _signals_of(main, args, *taken)), *taken])]
+        self.names = [main.names[j] for j in own]
         self.rate: int | None = main.rate
         # A first pass through a table counts its samples, and finds any bad cell before the work.
         lengths = [
@@ -111,7 +118,7 @@ class Signals:
         self.length: int = lengths[0]
 
     def blocks(self) -> Iterator[Floats]:
-        """The signal is the first column, and what the filter reads is the last."""
+        """A column for each signal, and then one for any reference."""
         main, *others = (source.blocks(picked) for source, picked in self._picks)
         spare = np.empty((0, 1))
         for block in main:

@@ -10,6 +10,7 @@ import argparse
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from fastbp.files.outputs import check_outputs, output_suffix
 from fastbp.files.table_writer import TABLE_SUFFIXES, table_writer
 from fastbp.files.wav import is_wav, wav_writer
 from fastbp.online.adaptive_filter import AdaptiveFilter
+from fastbp.online.bulk_delay import find_delay
 from fastbp.online.delay_line import DelayLine
 from fastbp.online.gain import Gains
 from fastbp.online.plots import Envelope, plot_filtering
@@ -29,20 +31,26 @@ from fastbp.reports.table import Table
 from fastbp.rules import ONLINE_RULES, VARIANTS, Rule
 
 _RULES: dict[str, Callable[..., Rule]] = {**ONLINE_RULES, **VARIANTS}
+_SEARCHED_SAMPLES = 1 << 18  # for a bulk delay
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", help="a WAV file, or a table such as a CSV file")
-    add("--column", metavar="NAME", help="the signal's column, or its channel counted from 1")
+    which = parser.add_mutually_exclusive_group().add_argument
+    which("--column", metavar="NAME", help="the signal's column, or its channel counted from 1")
+    which("--all", action="store_true", help="filter every channel or numeric column")
     add("--reference", metavar="SOURCE", help="what to cancel: another file, column or channel")
     add("--reference-column", metavar="NAME", help="if the reference is a file with several")
     add("--taps", type=int, default=32, metavar="N", help="samples seen at once (default: 32)")
-    add("--delay", type=int, metavar="N", help="of the first tap (default: 1 to predict, else 0)")
-    add("--hidden", type=int, nargs="+", default=[], metavar="N", help="tanh units in each layer")
     add(
-        "--rule", choices=_RULES, default="nbp", help="guarded NBP (default), a fixed rate, or bare"
+        "--delay",
+        type=int,
+        metavar="N",
+        help="of the first tap (default: 1 to predict, else found)",
     )
+    add("--hidden", type=int, nargs="+", default=[], metavar="N", help="tanh units in each layer")
+    add("--rule", choices=["auto", *_RULES], help="(default: auto, or nbp if there is a --mu)")
     add("--mu", "--rate", type=float, help="NBP's step, between 0 and 2, or online-bp's rate")
     add("--seed", type=int, default=0, help="of the starting weights (default: 0)")
     add("-o", "--output", metavar="FILE", help="write output and error: a table or stereo .wav")
@@ -53,50 +61,98 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     predicting = args.reference is None and args.reference_column is None
-    delay = int(predicting) if args.delay is None else args.delay
-    if predicting and delay == 0:
+    if predicting and args.delay == 0:
         raise ValueError("to predict a signal from its past, --delay must be 1 or more")
-    rule = _RULES[args.rule]() if args.mu is None else _RULES[args.rule](args.mu)
-    adaptive = AdaptiveFilter(args.taps, args.hidden, delay, rule, seed=args.seed)
+    build = partial(AdaptiveFilter, args.taps, args.hidden, rule=_rule(args), seed=args.seed)
+    build(delay=args.delay or 0)  # so that a bad option is refused before any reading
     _check_destinations(args)
     signals = Signals(args)
-    length, rate = signals.length, signals.rate
-    gains = {name: Gains(length) for name in ("filter", "repeating the last value")}
-    envelopes = {name: Envelope(length) for name in ("signal", "error") if args.plot}
-    lag = delay if predicting else 1
-    earlier, done = DelayLine.of(np.zeros(lag)), 0
+    delays = [1 if args.delay is None else args.delay] * len(signals.names)
+    if args.delay is None and not predicting:
+        delays = _found_delays(signals, args.taps)
+    channels = [_Channel(build(delay=delay), signals.length, predicting) for delay in delays]
+    envelopes = {name: Envelope(signals.length) for name in ("signal", "error") if args.plot}
+    suffixes = [f" {name}" if args.all else "" for name in signals.names]
 
     with ExitStack() as stack:
-        write_both = _writer(stack, args.output, ["output", "error"], signals)
-        write_error = _writer(stack, args.error, ["error"], signals)
-        bar = stack.enter_context(progress_bar(length, "sample"))
+        both = [kind + suffix for suffix in suffixes for kind in ("output", "error")]
+        write_both = _writer(stack, args.output, both, signals)
+        write_error = _writer(stack, args.error, both[1::2], signals)
+        bar = stack.enter_context(progress_bar(signals.length, "sample"))
         for block in signals.blocks():
-            d = block[:, 0]
-            try:
-                y, e = adaptive.process(block[:, -1], d)
-            except ValueError as error:
-                raise ValueError(
-                    f"counting from sample {done}, {error}" if done else error
-                ) from None
-            write_both([y, e])
-            write_error([e])
-            for each, errors in zip(
-                gains.values(), (e, d - earlier.followed_by(d, 0, len(d))), strict=True
+            results = [
+                channel.process(block[:, j if predicting else -1], block[:, j])
+                for j, channel in enumerate(channels)
+            ]
+            write_both([values for pair in results for values in pair])
+            write_error([e for _, e in results])
+            for envelope, values in zip(
+                envelopes.values(), (block[:, 0], results[0][1]), strict=False
             ):
-                each.add(d, errors)
-            for envelope, values in zip(envelopes.values(), (d, e), strict=False):
                 envelope.add(values)
-            earlier, done = earlier.extended(d), done + len(d)
-            bar.update(len(d))
+            bar.update(len(block))
 
     if args.plot:
-        save_plot(plot_filtering(os.path.basename(args.file), envelopes, rate), args.plot)
+        title = os.path.basename(args.file) + suffixes[0]
+        save_plot(plot_filtering(title, envelopes, signals.rate), args.plot)
+    heading = "gain (dB)" if predicting else "removed (dB)"
     rows = [
-        {"gain (dB)": name, "all": g.whole, "second half": g.second_half}
-        for name, g in gains.items()
+        {heading: name + suffix, "all": gain.whole, "second half": gain.second_half}
+        for suffix, channel in zip(suffixes, channels, strict=True)
+        for name, gain in channel.gains.items()
     ]
-    job = "Predicted" if predicting else "Cancelled the reference from"
-    print(Table(rows, f"{job} {length:,} samples with a {adaptive.network} network"))
+    job, first = "Predicted" if predicting else "Cancelled the reference from", channels[0].filter
+    means = f"a {first.network} network, by {first.rule.label}"
+    print(Table(rows, f"{job} {signals.length:,} samples with {means}"))
+
+
+class _Channel:
+    """A filter and its gains. A prediction's stands beside that of repeating the last value."""
+
+    def __init__(self, adaptive: AdaptiveFilter, length: int, predicting: bool) -> None:
+        self.filter, self._done = adaptive, 0
+        names = ["filter", "repeating the last value"][: 1 + predicting]
+        self.gains = {name: Gains(length) for name in names}
+        self._earlier = DelayLine.of(np.zeros(adaptive.delay * predicting))
+
+    def process(self, x: Floats, d: Floats) -> tuple[Floats, ...]:
+        try:
+            y, e = self.filter.process(x, d)
+        except ValueError as error:
+            place = f"counting from sample {self._done}, " * bool(self._done)
+            raise ValueError(f"{place}{error}") from None
+        repeated = d - self._earlier.followed_by(d, 0, len(d))
+        for gain, errors in zip(self.gains.values(), (e, repeated), strict=False):
+            gain.add(d, errors)
+        self._earlier, self._done = self._earlier.extended(d), self._done + len(d)
+        return y, e
+
+
+def _rule(args: argparse.Namespace) -> Rule | str:
+    if args.mu is None:
+        return str(args.rule or "auto")
+    if args.rule in ("auto", "kalman"):
+        raise ValueError(f"--rule {args.rule} takes no --mu")
+    return _RULES[args.rule or "nbp"](args.mu)
+
+
+def _found_delays(signals: Signals, taps: int) -> list[int]:
+    """From the first stretch of the signals."""
+    blocks, count = [], 0
+    for block in signals.blocks():
+        blocks.append(block)
+        if (count := count + len(block)) >= _SEARCHED_SAMPLES:
+            break
+    *columns, reference = np.concatenate(blocks)[:_SEARCHED_SAMPLES].T
+    finite = np.isfinite(reference).all()  # or the filter will name the sample
+    delays = [
+        find_delay(c, reference, taps) if finite and np.isfinite(c).all() else 0 for c in columns
+    ]
+    for name, delay in zip(signals.names, delays, strict=True):
+        if delay:
+            seconds = f" ({1000 * delay / signals.rate:.0f} ms)" if signals.rate else ""
+            print(f"The echo in {name!r} is late: using a delay of {delay:,} samples{seconds}")
+    return delays
 
 
 def _check_destinations(args: argparse.Namespace) -> None:

@@ -38,5 +38,7 @@ class Stream:
         `x` has a row for each sample or, if `sliding`, is a signal with its newest value first.
         After a block that was cut short, `undo`.
         """
+    def simulate(self, x: _Array, feedback: int, y: _Array) -> int:
+        """Predict rows, whose last inputs become the outputs before them where there are any."""
     def step(self, x: object, d: object) -> float | None:
         """Learn from one sample of one output. Does nothing and returns None in any rare case."""

@@ -27,12 +27,13 @@ from fastbp.online import state as states
 from fastbp.online.samples import converted, require_finite
 from fastbp.online.state import Array, State
 from fastbp.rules import ONLINE_RULES, Rule, resolve_online_rule
-from fastbp.rules.online import is_guarded
+from fastbp.rules.base import Lines
+from fastbp.rules.online import Kalman, choose_online_rule, is_auto, is_guarded
 
 if TYPE_CHECKING:
     from fastbp.engine.streams import Stream
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _BLOCK_SAMPLES = 1 << 14
 _BLOCK_MULTIPLICATIONS = 1 << 21  # a few milliseconds, after which Ctrl-C is answered
 
@@ -41,8 +42,9 @@ class Learner:
     """A network that learns as it goes. A call that fails leaves it as it was."""
 
     _kind: ClassVar[str]  # of its file
-    _sliding: ClassVar[bool]  # whether the inputs are a window on a signal
     _input_name: ClassVar[str]
+    _sliding = False  # whether the inputs are a window on a signal
+    _lines: Lines | None = None
 
     def __init__(
         self,
@@ -53,27 +55,37 @@ class Learner:
         weights: ArrayLike | None,
         dtype: DTypeLike,
     ) -> None:
-        _check_network(network)
+        self._asked = rule if is_auto(rule) else resolve_online_rule(rule)
+        self._dtype = _checks.float_dtype(dtype)
+        self._lock_up()
         seed, trial = _checks.seed_value(seed), _checks.whole_number("trial", trial, 0, 2**63)
-        rule, dtype = resolve_online_rule(rule), _checks.float_dtype(dtype)
+        self._begin(network, seed, trial, weights)
+
+    def _lock_up(self) -> None:
+        self._lock, self._in_call = threading.RLock(), False
+        _LEARNERS.add(self)
+
+    def _begin(self, network: Network, seed: int, trial: int, weights: ArrayLike | None) -> None:
+        _check_network(network)
+        rule = self._asked
+        if not isinstance(rule, Rule):
+            rule = choose_online_rule(network, self._dtype, weights is not None)
         # Given weights already fix the units.
         standardised = is_guarded(rule) and len(network.layers) > 1 and weights is None
         if weights is None:
             weights = online_weights(network, seed, trial)
-        start = converted(network.check_weights(weights), dtype)
+        start = converted(network.check_weights(weights), self._dtype)
         if not np.isfinite(start).all():
-            raise ValueError(f"a weight is too large for {dtype}")
-        self._open(network, rule, dtype, standardised)
+            raise ValueError(f"a weight is too large for {self._dtype}")
+        self._open(network, rule, standardised)
         self._engine.load_weights(start)
 
-    def _open(self, network: Network, rule: Rule, dtype: str, standardised: bool) -> None:
-        self._network, self._rule, self._dtype = network, rule, dtype
-        self._standardised = standardised
-        self._lock, self._in_call = threading.RLock(), False
-        _LEARNERS.add(self)
-        self._engine: Stream = loader.engine(dtype).Stream(
-            network.layers, rule.online_kernel, rule.online_settings(network), standardised
+    def _open(self, network: Network, rule: Rule, standardised: bool) -> None:
+        settings = rule.online_settings(network, self._lines)
+        self._engine: Stream = loader.engine(self._dtype).Stream(
+            network.layers, rule.online_kernel, settings, standardised
         )
+        self._network, self._rule, self._standardised = network, rule, standardised
 
     @property
     def network(self) -> Network:
@@ -81,6 +93,7 @@ class Learner:
 
     @property
     def rule(self) -> Rule:
+        """The one in use, which "auto" chose."""
         return self._rule
 
     @property
@@ -124,6 +137,7 @@ class Learner:
             "network": asdict(self._network),
             "rule": self._rule.name,
             "settings": vars(self._rule),
+            "auto": is_auto(self._asked),
             "dtype": self._dtype,
             "standardised": self._standardised,
         }
@@ -141,9 +155,15 @@ class Learner:
         if standardised and not (is_guarded(rule) and len(network.layers) > 1):
             raise ValueError("only guarded networks with hidden layers standardise")
         restored = cls.__new__(cls)
-        restored._open(network, rule, dtype, standardised)
+        restored._asked, restored._dtype = "auto" if header.get("auto") else rule, dtype
+        restored._lock_up()
+        restored._restore_own(header, state, network)
+        restored._open(network, rule, standardised)
         states.restore_state(restored._engine, state, dtype)
         return restored
+
+    def _restore_own(self, header: dict[str, Any], state: State, network: Network) -> None:
+        raise NotImplementedError
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -172,25 +192,35 @@ class Learner:
             self._in_call = False
 
     def _blocks(self, count: int) -> Iterator[slice]:
-        size = max(1, min(_BLOCK_SAMPLES, _BLOCK_MULTIPLICATIONS // self._network.n_weights))
+        work = self._network.n_weights ** (2 if isinstance(self._rule, Kalman) else 1)
+        size = max(1, min(_BLOCK_SAMPLES, _BLOCK_MULTIPLICATIONS // work) // 2) * 2  # for pairs
         for start in range(0, count, size):
             _threads.stop_if_abandoned()
             yield slice(start, min(start + size, count))
 
     def _learn(
-        self, x: Array, d: Array, inputs_of: Callable[[slice], Array], step_sizes: bool
+        self,
+        x: Array,
+        d: Array,
+        inputs_of: Callable[[slice], Array],
+        step_sizes: bool,
+        adapt: bool = True,
     ) -> tuple[Array, ...]:
         """`inputs_of` gives a block of `x` in the engine's form."""
-        if len(x) != len(d):
-            raise ValueError(f"{self._input_name} has {len(x)} samples but d has {len(d)}")
         engine, dtype = self._engine, self._dtype
         results: list[Array] = [np.empty(d.shape, dtype), np.empty(d.shape, dtype)]
         if _checks.flag("step_sizes", step_sizes):
-            results.append(np.empty(len(d), dtype))
+            results.append(np.zeros(len(d), dtype))
+        adapt = _checks.flag("adapt", adapt)
         noticed = engine.saw_unreachable, engine.saw_overflow
         for part in self._blocks(len(d)):
             y, *others = (result[part] for result in results)
-            done = engine.run(inputs_of(part), self._sliding, y, converted(d[part], dtype), *others)
+            inputs, targets = inputs_of(part), converted(d[part], dtype)
+            done = engine.run(inputs, self._sliding, y, *((targets, *others) if adapt else ()))
+            if not adapt:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    finite = np.isfinite(np.subtract(targets, y, others[0])).ravel()
+                done = done if finite[:done].all() else int(finite.argmin())
             if done < len(y):
                 self._explain_failure(x, d, part.start + done)
         if engine.saw_unreachable > noticed[0]:

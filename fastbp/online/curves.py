@@ -85,7 +85,7 @@ def run_learners(
         half = len(e) // 2
         gain = gain_db(np.asarray(inputs if targets is None else targets)[half:], e[half:])
         with np.errstate(over="ignore"):
-            return np.square(e.reshape(len(e), -1), dtype=np.float64).mean(axis=1) / n, gain
+            return np.square(abs(e).reshape(len(e), -1), dtype=np.float64).mean(axis=1) / n, gain
 
     workers = min(_threads.thread_count(threads), n)
     mse, gains = None, np.empty(n)

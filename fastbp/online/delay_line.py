@@ -24,7 +24,7 @@ class DelayLine(NamedTuple):
 
     @classmethod
     def of(cls, past: Array) -> DelayLine:
-        memory = np.empty(2 * len(past) + _LEAST_ROOM, past.dtype)
+        memory = np.empty((2 * len(past) + _LEAST_ROOM, *past.shape[1:]), past.dtype)
         memory[: len(past)] = past
         return cls(memory, len(past), len(past))
 

@@ -11,6 +11,8 @@ from fastbp._checks import Floats
 
 def gain_db(d: ArrayLike, e: ArrayLike) -> float:
     """10·log10(variance of d / mean of e²). It is infinite if either is 0, and NaN if both."""
+    if np.iscomplexobj(d) or np.iscomplexobj(e):
+        d, e = (np.stack([np.real(each), np.imag(each)], axis=-1) for each in (d, e))
     targets, errors = _checks.real_array("d", d), _checks.real_array("e", e)
     if targets.shape != errors.shape or targets.size == 0 or targets.ndim == 0:
         raise ValueError(f"d and e need samples of one shape, not {targets.shape}, {errors.shape}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -25,7 +25,6 @@ class OnlineLearner(Learner):
 
     __module__ = "fastbp"  # the name that pickles carry
     _kind = "learner"
-    _sliding = False
     _input_name = "X"
     # Those of the first named tables that it learnt from, by which later ones are matched.
     _names: tuple[Names | None, Names | None] = (None, None)
@@ -33,7 +32,7 @@ class OnlineLearner(Learner):
     def __init__(
         self,
         network: Network,
-        rule: Rule | str = "nbp",
+        rule: Rule | str = "auto",
         *,
         seed: int = 0,
         trial: int = 0,
@@ -46,11 +45,13 @@ class OnlineLearner(Learner):
         """Learn from each row of `X` in turn. Returns outputs y and errors d − y, shaped like `d`.
 
         Each output is made before its target is seen. With `step_sizes`, a third array holds
-        each sample's η in Δw = η·e·∇y.
+        each sample's step.
         """
         X, d = map(by_name, (X, d), self._names)
         inputs = as_samples("X", X, self._network.n_inputs)
         targets = as_samples("d", d, self._network.n_outputs)
+        if len(inputs) != len(targets):
+            raise ValueError(f"X has {len(inputs)} samples but d has {len(targets)}")
         with self._all_or_nothing():
             results = self._learn(
                 inputs, targets, lambda part: converted(inputs[part], self._dtype), step_sizes
@@ -93,19 +94,15 @@ class OnlineLearner(Learner):
         return y[:, 0] if network.n_outputs == 1 else y
 
     def _with_seed(self, seed: int, trial: int) -> OnlineLearner:
-        return OnlineLearner(self._network, self._rule, seed=seed, trial=trial, dtype=self._dtype)
+        return OnlineLearner(self._network, self._asked, seed=seed, trial=trial, dtype=self._dtype)
 
     def _header(self) -> dict[str, Any]:
         return super()._header() | {"names": self._names}
 
-    @classmethod
-    def _restore(cls, header: dict[str, Any], state: State) -> Self:
-        restored = super()._restore(header, state)
-        inputs, targets = (
-            names and tuple(map(str, names)) for names in header.get("names", cls._names)
-        )
-        restored._names = inputs, targets
-        return restored
+    def _restore_own(self, header: dict[str, Any], state: State, network: Network) -> None:
+        stored = header.get("names", self._names)
+        inputs, targets = (names and tuple(map(str, names)) for names in stored)
+        self._names = inputs, targets
 
     def __repr__(self) -> str:
         return f"<OnlineLearner of a {self._network} network, {self._rule}>"

@@ -22,6 +22,20 @@ def as_samples(name: str, values: ArrayLike, columns: int) -> Array:
     return values
 
 
+def as_signals(name: str, values: ArrayLike) -> Array:
+    """Real or complex numbers of shape (samples,) or (samples, signals)."""
+    _checks.check_length(name, values)
+    if not np.ma.is_masked(values) and np.iscomplexobj(values):
+        values = np.asarray(values)
+        as_samples(name, values.real, _columns(values))
+        return values
+    return as_samples(name, values, _columns(values))
+
+
+def _columns(values: ArrayLike) -> int:
+    return max(np.shape(values)[1], 1) if np.ndim(values) == 2 else 1
+
+
 def converted(values: Array, dtype: str) -> Array:
     """A form that the engine reads. What is too large for `dtype` becomes infinite."""
     flags = values.flags

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Array: TypeAlias = NDArray[Any]
 State: TypeAlias = dict[str, Array]
 
-_MAY_BE_NEGATIVE = ("weights", "_mean", "_centre", "_sums")
+_MAY_BE_NEGATIVE = ("weights", "_mean", "_centre", "_sums", "_memory", "_biases")
 
 # Format 1 stacked these parts without their names.
 _SCALING_1 = ("centre", "spread", "gain", "reach", "count", "sums", "squares", "gathered")

@@ -48,7 +48,9 @@ def resolve_any_rule(rule: Rule | str) -> Rule:
 def resolve_online_rule(rule: Rule | str) -> Rule:
     found = _resolve(rule, "online rule", ONLINE_RULES)
     if not found.online_kernel:
-        raise TypeError(f"a stream is learnt by NBP(), NBP.plain() or OnlineBP(rate), not {rule!r}")
+        raise TypeError(
+            f"a stream is learnt by Kalman(), NBP(), NBP.plain() or OnlineBP(rate), not {rule!r}"
+        )
     return found
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import Field, field, fields, is_dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from fastbp import _checks, limits
 from fastbp._checks import Floats
@@ -32,6 +32,13 @@ class Trainable(Protocol):
     def penalty(self) -> float: ...
     @property
     def rate(self) -> float | None: ...
+
+
+class Lines(NamedTuple):
+    """What a rule may know of a filter's delay lines."""
+
+    filling: int  # the samples that read some of the zeros with which they start
+    is_real: bool
 
 
 def setting(default: float | None, **bounds: float) -> Any:
@@ -86,8 +93,8 @@ class Rule:
         """The kernel's `Settings`, by name. Raises if the rule cannot run on the problem."""
         return dict(vars(self))
 
-    def online_settings(self, network: Network) -> dict[str, float]:
-        """The online kernel's `Settings`, by name."""
+    def online_settings(self, network: Network, lines: Lines | None = None) -> dict[str, float]:
+        """The online kernel's `Settings`, by name. Only a filter has `lines`."""
         return dict(vars(self))
 
     def most_lane_rows(self, network: Network) -> int:

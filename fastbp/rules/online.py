@@ -7,12 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from fastbp import _checks
+from fastbp import _checks, limits
 from fastbp.model.activations import ACTIVATIONS
 from fastbp.model.network import Network
-from fastbp.rules.base import DEFAULT_RATE, Rule, Trainable, setting
+from fastbp.rules.base import DEFAULT_RATE, Lines, Rule, Trainable, setting
 
 _COST_OF_A_PASS = 10  # in batch evaluations, roughly
+# The most weights for which "auto" takes Kalman's step, whose cost is their square.
+_KALMAN_LINE, _KALMAN_NETWORK = 129, 300
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class NBP(Rule):
             raise ValueError("nbp cannot weigh rows unequally: its step cancels a row's weight")
         return self.online_settings(problem.network)
 
-    def online_settings(self, network: Network) -> dict[str, float]:
+    def online_settings(self, network: Network, lines: Lines | None = None) -> dict[str, float]:
         unit = ACTIVATIONS[network.output]
         return vars(self) | {"low": unit.low, "high": unit.high, "steepest": unit.steepest}
 
@@ -70,5 +72,53 @@ class OnlineBP(Rule):
     rate: float = setting(DEFAULT_RATE, above=0)
 
 
+@dataclass(frozen=True)
+class Kalman(Rule):
+    """NBP's step in the metric of the weights' covariance: RLS, or an extended Kalman filter.
+
+    forgetting: what a linear unit keeps of its past at each sample. Guarded, it adapts from there.
+    prior: each weight's first variance. A guarded linear unit takes it from the data instead.
+    """
+
+    name = online_kernel = "kalman"
+    forgetting: float = setting(0.998, above=0, at_most=1)
+    prior: float = setting(3.0, above=0)
+    guarded: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self)["guarded"] = _checks.flag("guarded", self.guarded)
+
+    @classmethod
+    def plain(cls, forgetting: float = 0.99, prior: float = 1000.0) -> Self:
+        """Without guards or scaling. On one linear unit it is the textbook RLS."""
+        return cls(forgetting, prior, guarded=False)
+
+    def online_settings(self, network: Network, lines: Lines | None = None) -> dict[str, float]:
+        if network.n_outputs > 1 or network.output != "linear":
+            raise ValueError("kalman learns one linear output; use NBP() for others")
+        _checks.whole_number("kalman's weights", network.n_weights, 1, limits.MAX_KALMAN_WEIGHTS)
+        bare = len(network.layers) == 1 and not network.bias
+        offset = self.guarded and bare and lines is not None and lines.is_real
+        return vars(self) | {
+            "size": network.n_weights,
+            "offset": offset,
+            "window": lines.filling if lines else 0,
+        }
+
+
 def is_guarded(rule: Rule) -> bool:
-    return isinstance(rule, NBP) and rule.guarded
+    return isinstance(rule, NBP | Kalman) and rule.guarded
+
+
+def is_auto(rule: Rule | str) -> bool:
+    return isinstance(rule, str) and rule.lower() == "auto"
+
+
+def choose_online_rule(network: Network, dtype: str, weights_given: bool) -> Rule:
+    """Kalman's step where it is affordable, and NBP's elsewhere."""
+    # A network's P needs standardised data, and more digits than float32 has.
+    network_fits = dtype == "float64" and not weights_given
+    most = {1: _KALMAN_LINE, 2: _KALMAN_NETWORK * network_fits}.get(len(network.layers), 0)
+    suits = network.n_outputs == 1 and network.output == "linear" and network.n_weights <= most
+    return Kalman() if suits else NBP()

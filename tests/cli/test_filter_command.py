@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy.io import wavfile
+from scipy.signal import lfilter
 
 import fastbp as fb
 from fastbp.cli import main
@@ -122,3 +123,36 @@ def test_an_input_under_another_name_is_not_written_over(capsys):
     Path("alias.wav").hardlink_to("mic.wav")
     assert main(["filter", "mic.wav", "-o", "alias.wav"]) == 1
     assert "is an input" in capsys.readouterr().err
+
+
+def test_a_late_echo_is_found_and_what_was_removed_is_told(capsys):
+    random = np.random.default_rng(0)
+    far = lfilter([1], [1, -0.7], random.normal(size=40_000)) / 10
+    room = np.r_[np.zeros(1200), 0.5, random.normal(size=150) * np.exp(-np.arange(150) / 30) / 10]
+    microphone = lfilter(room, 1, far) + 1e-4 * random.normal(size=40_000)
+    wavfile.write("late.wav", 8000, np.float32([microphone, far]).T)
+    assert main(["filter", "late.wav", "--reference", "2", "--taps", "256"]) == 0
+    printed = capsys.readouterr().out
+    assert "delay of 1,168 samples (146 ms)" in printed
+    assert "removed (dB)" in printed
+    assert "repeating" not in printed
+    assert float(printed.split()[-1]) > 35
+
+
+def test_hum_is_no_late_echo(capsys):
+    t = np.arange(10_000) / 500
+    mains, slow = np.sin(2 * np.pi * 50 * t), np.sin(2 * np.pi * t)
+    table = pd.DataFrame({"t": t, "ecg": slow + np.sin(2 * np.pi * 50 * t + 1), "mains": mains})
+    table.to_csv("hum.csv", index=False)
+    assert main(["filter", "hum.csv", "--reference", "mains", "--error", "clean.csv"]) == 0
+    assert "delay" not in capsys.readouterr().out
+    assert np.std((pd.read_csv("clean.csv").error - slow)[5000:]) < 0.04
+
+
+def test_all_channels():
+    wavfile.write("three.wav", 8000, np.column_stack([MIC, FAR, -MIC // 2]))
+    assert main(["filter", "three.wav", "--all", "--reference", "2", "-o", "out.csv"]) == 0
+    written = pd.read_csv("out.csv")
+    assert list(written) == ["output 1", "error 1", "output 3", "error 3"]
+    expected = fb.AdaptiveFilter(32).process(FAR / 32768, (-MIC // 2) / 32768)
+    np.testing.assert_allclose(written[["output 3", "error 3"]].T, expected, atol=1e-12)

@@ -1,4 +1,4 @@
-"""Streams that the default rule must withstand. Without any one guard, one of these fails."""
+"""Streams that the default rule and NBP must withstand. Without any one guard, one fails."""
 
 import numpy as np
 import pytest
@@ -16,6 +16,12 @@ pytestmark = pytest.mark.filterwarnings("ignore:d leaves the range")
 @pytest.fixture(params=["float64", "float32"])
 def dtype(request):
     return request.param
+
+
+@pytest.fixture(autouse=True, params=["auto", "nbp"])
+def rule(request, monkeypatch):
+    """Of every learner that names none."""
+    monkeypatch.setattr(fb.OnlineLearner.__init__, "__defaults__", (request.param,))
 
 
 @pytest.fixture

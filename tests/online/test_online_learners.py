@@ -21,7 +21,7 @@ import fastbp as fb
 from fastbp.files.archive import read_archive, write_archive
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-RULES = [fb.NBP(), fb.NBP.plain(0.5, 0.01), fb.OnlineBP()]
+RULES = [fb.NBP(), fb.NBP.plain(0.5, 0.01), fb.OnlineBP(), fb.Kalman.plain()]
 
 
 def fading_signals():
@@ -178,7 +178,7 @@ NETWORK = fb.Network([2, 1])
         (lambda: fb.OnlineLearner(NETWORK).step(np.ma.array([1.0, 2], mask=[0, 1]), 1.0), "masked"),
         (lambda: fb.AdaptiveFilter(4).process(np.ones(9)), "delay=1"),
         (lambda: fb.AdaptiveFilter(4).step(1.0), "delay=1"),
-        (lambda: fb.AdaptiveFilter(4, delay=1).process(np.ones(9, complex)), "real numbers"),
+        (lambda: fb.AdaptiveFilter(4, (3,), 1).process(np.ones(9, complex)), "need a linear"),
         (lambda: fb.AdaptiveFilter(4, 16), r"such as \(16,\)"),
         (lambda: fb.AdaptiveFilter(0), "taps must be from 1"),
         (lambda: fb.AdaptiveFilter(4, delay=10**12), "delay must be from 0"),
@@ -243,7 +243,7 @@ def test_the_first_format_resumes_on_any_target(target, kind):
     """Both files hold a 4-3-1 network after the first 1,300 samples of `fading_signals`."""
     x, d = fading_signals()
     name, x = ("filter", x) if kind is fb.AdaptiveFilter else ("learner", delay_line(x, 4))
-    unbroken = fb.AdaptiveFilter(4, (3,)).process(*fading_signals())[0]
+    unbroken = fb.AdaptiveFilter(4, (3,), rule="nbp").process(*fading_signals())[0]
     resumed = kind.load(FIXTURES / f"{name}-v1.npz").process(x[1300:], d[1300:])[0]
     np.testing.assert_allclose(resumed, unbroken[1300:], atol=1e-9)
 

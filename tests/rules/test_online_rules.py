@@ -91,7 +91,7 @@ def test_short_runs_match_explicit_jacobians(target, network, rule, dtype, toler
 def test_float32_keeps_its_accuracy_over_a_long_stream():
     stream, network = linear_plant(500_000), fb.Network([8, 16, 1])
     double, single = (
-        stream.gain(fb.OnlineLearner(network, dtype=t)) for t in ("float64", "float32")
+        stream.gain(fb.OnlineLearner(network, "nbp", dtype=t)) for t in ("float64", "float32")
     )
     assert single == pytest.approx(double, abs=0.2)
 
@@ -173,7 +173,7 @@ def test_an_epoch_of_nbp_is_one_pass_over_the_rows(target, network):
     start, X, d = random_case(network, 70)
     problem = fb.Problem(network, X, d, goal=0, max_epochs=3)
     run = fb.train(problem, "nbp", weights=start)
-    learner = fb.OnlineLearner(network, weights=start)
+    learner = fb.OnlineLearner(network, "nbp", weights=start)
     for epoch in range(3):
         steps = learner.process(X, d, step_sizes=True)[2]
         assert run.history.rate[epoch] == pytest.approx(steps.mean(), rel=1e-12)

@@ -17,7 +17,7 @@ cdef object empty, float32, ndarray
 from numpy import empty, float32, ndarray
 
 
-cdef dict rows_of(online.Learner* learner):
+cdef dict rows_of(online.Learner* learner, const online.Rule* rule):
     """The addresses and lengths of the state's rows, by the names that files know them by."""
     cdef Py_ssize_t inputs = learner.inputs
     cdef Scaling side
@@ -35,6 +35,9 @@ cdef dict rows_of(online.Learner* learner):
             f"{name}_squares": (<size_t>side.squares, length),
             f"{name}_gathered": (<size_t>side.gathered, 1),
         }
+    if rule.memory_reals:
+        rows["rule_memory"] = <size_t>learner.memory, rule.memory_reals
+        rows["output_biases"] = <size_t>learner.stack.last.biases, learner.outputs
     return rows
 
 
@@ -84,7 +87,7 @@ cdef class Stream:
         self.rule = online_rule(kernel, settings)
         online.set_up(
             &self.learner, &self.shape, &self.rule, standardised,
-            <real*>self.arena.take(online.reals_needed(&self.shape), sizeof(real)))
+            <real*>self.arena.take(online.reals_needed(&self.shape, &self.rule), sizeof(real)))
         self.marked_bytes = 2 * self.learner.state_reals * sizeof(real)
         self.marked = self.arena.take(self.marked_bytes, 1)
         self.sample = <real*>self.arena.take(self.shape.inputs + 3, sizeof(real))
@@ -107,7 +110,7 @@ cdef class Stream:
         self.swap_halves(shelved)
         try:
             self.exchange_weights(state["weights"], False)
-            for name, (start, length) in rows_of(learner).items():
+            for name, (start, length) in rows_of(learner, &self.rule).items():
                 state[name] = row = empty(length, dtype)
                 memcpy(address(row, length, sizeof(real), True), <void*>start,
                        length * sizeof(real))
@@ -123,7 +126,7 @@ cdef class Stream:
         self.swap_halves(shelved)
         try:
             self.exchange_weights(state["weights"], True)
-            for name, (start, length) in rows_of(learner).items():
+            for name, (start, length) in rows_of(learner, &self.rule).items():
                 memcpy(<void*>start, address(state[name], length, sizeof(real)),
                        length * sizeof(real))
             learner.guards[0] = state
@@ -171,6 +174,16 @@ cdef class Stream:
                 done = stream.predict(&self.learner, block)
             else:
                 done = stream.learn(&self.learner, block)
+        return done
+
+    def simulate(self, x, Py_ssize_t feedback, y):
+        cdef real* outputs
+        cdef Py_ssize_t done, count = borrow(y, sizeof(real), True, <void**>&outputs)
+        cdef real* rows = <real*>address(x, count * self.shape.inputs, sizeof(real), True)
+        if self.shape.outputs != 1 or not 0 <= feedback <= self.shape.inputs:
+            raise ValueError("the engine feeds one output back, to some of the inputs")
+        with nogil:
+            done = stream.simulate(&self.learner, rows, count, feedback, outputs)
         return done
 
     def step(self, x, d):

@@ -168,6 +168,11 @@ cdef inline void move(const Stack* stack, real distance) noexcept nogil:
         (<real*>stage.biases)[unit] += stack.bias * pull
 
 
+cdef inline real* first_weight(const Stage* hidden, Py_ssize_t unit) noexcept nogil:
+    """The unit's others follow LANES apart."""
+    return <real*>(hidden.weights + unit // LANES * hidden.inputs) + unit % LANES
+
+
 cdef inline void exchange(real* own, real* other, bint load) noexcept nogil:
     if load:
         own[0] = other[0]
@@ -186,8 +191,7 @@ cdef inline void exchange_weights(const Stack* stack, bint biased, real* flat,
             if stage == stack.last:
                 first, step = <real*>row_of(stage, unit), 1
             else:
-                first = <real*>(stage.weights + unit // LANES * stage.inputs) + unit % LANES
-                step = LANES
+                first, step = first_weight(stage, unit), LANES
             for i in range(stage.inputs):
                 exchange(first + i * step, flat + i, load)
             if biased:

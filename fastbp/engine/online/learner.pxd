@@ -29,6 +29,7 @@ cdef struct Rule:
     Stored settings
     bint guarded  # wants the guards of guards.pxd around its update
     real low, high  # the targets that they let through
+    Py_ssize_t memory_reals  # that it keeps from one sample to the next
 
 cdef struct Learner:
     # The rule's facts, apart, so that they can be restated as constants.
@@ -48,8 +49,10 @@ cdef struct Learner:
     Py_ssize_t state_reals
     Scaling input_scaling, target_scaling
     vec* probe
+    real* memory  # the rule's own, or NULL
 
     vec* raw_input
+    real miss  # the first output's error, as it came
     vec* direction  # the errors to learn from
     vec* believed  # the targets, without their outliers
 
@@ -57,7 +60,7 @@ cdef struct Learner:
 cdef inline Rule make_rule(const void* settings, size_t settings_bytes) noexcept nogil:
     cdef Rule rule
     rule.kernel, rule.settings = -1, stored(settings, settings_bytes)
-    rule.guarded, rule.low, rule.high = False, -INFINITY, INFINITY
+    rule.guarded, rule.low, rule.high, rule.memory_reals = False, -INFINITY, INFINITY, 0
     return rule
 
 
@@ -71,7 +74,8 @@ cdef inline vec* _vecs(size_t* end, Py_ssize_t count) noexcept nogil:
     return _take(end, count, sizeof(vec))
 
 
-cdef inline size_t _lay_out(Learner* learner, const Shape* shape, size_t start) noexcept nogil:
+cdef inline size_t _lay_out(Learner* learner, const Shape* shape, const Rule* rule,
+                            size_t start) noexcept nogil:
     """Share out the memory from `start` on, and return its end. From 0 it only measures."""
     cdef size_t end = start
     cdef Stage* stages = <Stage*>_take(&end, shape.depth, sizeof(Stage))
@@ -104,14 +108,17 @@ cdef inline size_t _lay_out(Learner* learner, const Shape* shape, size_t start) 
         stage.biases = _vecs(&end, vecs_for(layer.units))
         stage.weights = _vecs(&end, layer.inputs * vecs_for(layer.units) if level < shape.depth - 1
                               else layer.units * vecs_for(layer.inputs))
+    learner.memory = NULL
+    if rule.memory_reals:
+        learner.memory = <real*>_take(&end, rule.memory_reals, sizeof(real))
     learner.state_reals = (end - <size_t>learner.guards) // sizeof(real)
     learner.shelved = <Guards*>_take(&end, learner.state_reals, sizeof(real))
     return end
 
 
-cdef inline Py_ssize_t reals_needed(const Shape* shape) noexcept nogil:
+cdef inline Py_ssize_t reals_needed(const Shape* shape, const Rule* rule) noexcept nogil:
     cdef Learner unused
-    return _lay_out(&unused, shape, 0) // sizeof(real)
+    return _lay_out(&unused, shape, rule, 0) // sizeof(real)
 
 
 cdef inline void set_up(Learner* learner, const Shape* shape, Rule* rule, bint standardised,
@@ -120,7 +127,7 @@ cdef inline void set_up(Learner* learner, const Shape* shape, Rule* rule, bint s
 
     It and `rule` must outlive the learner.
     """
-    _lay_out(learner, shape, <size_t>memory)
+    _lay_out(learner, shape, rule, <size_t>memory)
     learner.stack.stages = <Stage*>memory
     learner.stack.last = learner.stack.stages + shape.depth - 1
     learner.kernel, learner.standardised = rule.kernel, standardised

@@ -111,6 +111,7 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
     cdef layers.Stack* stack = &learner.stack
     cdef real power = take_in(learner, x)
     cdef bint sound = nbp.is_moderate(power), shallow = stack.stages == stack.last
+    cdef bint smooth = learner.memory != NULL  # a rule with a memory would see the scaling jump
     cdef nbp.Loudness loudness = nbp.Loudness(True, False, 0)
     cdef Py_ssize_t k
     step[0] = 0
@@ -120,7 +121,7 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
             take_in(learner, x)
         loudness = nbp.listen(learner.guards, power)
         if learner.standardised and loudness.heard:
-            scaling.track(&learner.input_scaling, learner.raw_input, learner.biased)
+            scaling.track(&learner.input_scaling, learner.raw_input, learner.biased, smooth)
     if learner.standardised:
         power = power_of(stack.stages.input, stack.stages.input_vecs)
     respond(learner, y)
@@ -139,11 +140,11 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
                                                                                    loudness)):
             clear(stack.last.weights, learner.outputs * stack.last.input_vecs)
             clear(learner.direction, stack.last.unit_vecs)
-    stack.stages.power = power + stack.bias
+    stack.stages.power, learner.miss = power + stack.bias, e[0]
     step[0] = dispatch.update(learner, loudness)
 
     if not loudness.heard:
         _probe(learner, e)
     elif _scales_targets(learner):
-        scaling.track(&learner.target_scaling, learner.believed, learner.biased)
+        scaling.track(&learner.target_scaling, learner.believed, learner.biased, smooth)
     return True

@@ -72,11 +72,12 @@ cdef inline void _take_in(Scaling* scaling, bint centred) noexcept nogil:
     scaling.gathered[0] = 0
 
 
-cdef inline void track(Scaling* scaling, const vec* values, bint centred) noexcept nogil:
-    cdef bint urgent = lane_of(scaling.count[0], 0) < <real>GATHERED
+cdef inline void track(Scaling* scaling, const vec* values, bint centred,
+                       bint urgent) noexcept nogil:
     cdef Py_ssize_t v
     cdef vec deviation
     cdef mask extreme
+    urgent = urgent or lane_of(scaling.count[0], 0) < <real>GATHERED
     for v in range(scaling.vecs):
         deviation = values[v] - scaling.centre[v]
         extreme = less(scaling.reach[v], absolute(deviation))

@@ -94,7 +94,7 @@ cdef inline Py_ssize_t _learn_usual(Learner learner, Block block, bint hidden) n
     learner.outputs = stages[hidden].units = 1
     learner.target_scaling.vecs = LINE_VECS
     learner.kernel, learner.guarded, learner.standardised = dispatch.NBP, True, hidden
-    learner.low, learner.high = -INFINITY, INFINITY
+    learner.low, learner.high, learner.memory = -INFINITY, INFINITY, NULL
     settings.steepest, learner.settings = 1, &settings
     return _learn_each(&learner, block)
 
@@ -114,7 +114,7 @@ cdef inline Py_ssize_t learn(Learner* learner, Block block) noexcept nogil:
     cdef bint one_linear_output = learner.outputs == 1 and learner.stack.last.activation == LINEAR
     cdef bint usual = not hidden_layers or (hidden_layers == 1 and first.activation == TANH
                                             and learner.standardised)
-    if one_linear_output and not hidden_layers and not learner.guarded:
+    if one_linear_output and not (hidden_layers or learner.guarded or learner.memory != NULL):
         done = _learn_linear_unit(learner, block)
     elif one_linear_output and usual and learner.kernel == dispatch.NBP:
         _learn_default(learner, block, &done)
@@ -136,3 +136,15 @@ cdef inline Py_ssize_t predict(Learner* learner, Block block) noexcept nogil:
         if not (all_finite(x, learner.inputs) and all_finite(y, learner.outputs)):
             return n
     return block.count
+
+
+cdef inline Py_ssize_t simulate(Learner* learner, real* rows, Py_ssize_t count, Py_ssize_t feedback,
+                                real* y) noexcept nogil:
+    """`predict` one output, and write it among the last `feedback` inputs of the rows after."""
+    cdef Py_ssize_t n, k, inputs = learner.inputs
+    for n in range(count):
+        for k in range(min(n, feedback)):
+            rows[(n + 1) * inputs - feedback + k] = y[n - 1 - k]
+        if not predict(learner, Block(1, rows + n * inputs, 0, NULL, y + n, NULL, NULL)):
+            return n
+    return count

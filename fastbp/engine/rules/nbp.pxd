@@ -19,7 +19,8 @@ from fastbp.engine.online.learner cimport Learner, reals_needed, set_up
 cdef inline flattened _propose_on_tiles(Trials* trials) noexcept nogil:
     cdef const Problem* problem = trials.problem
     cdef Py_ssize_t inputs = problem.shape.inputs, outputs = problem.shape.outputs, row, j
-    cdef Py_ssize_t reals = reals_needed(&problem.shape)
+    cdef online.Rule rule = online.describe((<const online.Settings*>trials.settings)[0])
+    cdef Py_ssize_t reals = reals_needed(&problem.shape, &rule)
     cdef real* values = <real*>trials.scratch + reals  # a row's inputs, a 1 and its targets
     cdef real* d = values + inputs + 1
     cdef real* y = d + outputs
@@ -29,7 +30,6 @@ cdef inline flattened _propose_on_tiles(Trials* trials) noexcept nogil:
     cdef double steps = 0
     cdef bint sound = True
     cdef Learner learner
-    cdef online.Rule rule = online.describe((<const online.Settings*>trials.settings)[0])
     if lanes_of(trials.fresh):
         memset(trials.scratch, 0, reals * sizeof(real))
     rule.kernel = dispatch.NBP
@@ -52,8 +52,9 @@ cdef inline flattened _propose_on_tiles(Trials* trials) noexcept nogil:
 cdef inline Rule describe(online.Settings settings, const Problem* problem) except *:
     cdef Rule rule = make_rule(_propose_on_tiles, &settings, sizeof(settings),
                                state_bytes=sizeof(lane_step.Guards), vectors=0, backtracks=False)
+    cdef online.Rule streamed = online.describe(settings)
     if problem.space.tiled:
-        rule.scratch_vecs = 1 + (reals_needed(&problem.shape) + problem.shape.inputs
+        rule.scratch_vecs = 1 + (reals_needed(&problem.shape, &streamed) + problem.shape.inputs
                                  + 3 * problem.shape.outputs) // LANES
     elif problem.shape.depth == 2 and problem.shape.outputs == 1:
         rule.propose_together = lane_pass.propose
