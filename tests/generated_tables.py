@@ -33,8 +33,8 @@ def dirty(rows=600, seed=0):
         }
     )
     lost = random.random(rows) < 0.15
-    y = np.where(lost, 8, X["size"]) + 2 * (X.shop == "south") + 2 * (when.weekday >= 5)
-    y += np.cos(2 * np.pi * when.dayofyear / 365) + np.sin(2 * np.pi * when.hour / 24)
+    y = np.where(lost, 8, X["size"]) + 2 * (X.shop == "south") + 2 * (when.day_of_week >= 5)
+    y += np.cos(2 * np.pi * when.day_of_year / 365) + np.sin(2 * np.pi * when.hour / 24)
     y += (when - when.min()).days / 365 + random.normal(0, 0.2, rows)
     X.loc[lost, "size"] = np.nan
     X.loc[:4, "shop"] = None

@@ -20,6 +20,11 @@ from fastbp.rules import Rule
 from fastbp.rules.base import Lines
 
 _FINITE_IN_ANY_DTYPE = 1e38
+# The first call may wire the filter anew, and so replace even its engine.
+_CHANGED_BY_A_CALL = (
+    *("_line", "_fed_back", "_unsettled", "_wiring", "_sliding", "_lines"),
+    *("_engine", "_network", "_rule", "_standardised"),
+)
 
 
 class AdaptiveFilter(Learner):
@@ -189,8 +194,7 @@ class AdaptiveFilter(Learner):
 
     def _mark(self) -> None:
         super()._mark()
-        self._marked = {}  # so that it does not hold the one before
-        self._marked = dict(vars(self))
+        self._marked = {name: vars(self)[name] for name in _CHANGED_BY_A_CALL}
 
     def _undo(self) -> None:
         vars(self).update(self._marked)
