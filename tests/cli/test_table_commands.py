@@ -11,9 +11,13 @@ import fastbp as fb
 from fastbp.cli import main
 
 
-@pytest.fixture
-def table(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def table():
     random = np.random.default_rng(0)
     table = pd.DataFrame({"id": [f"{k:03}" for k in range(80)], "size": random.uniform(0, 9, 80)})
     table["zone"] = random.choice(["01", "02", "10"], 80)
