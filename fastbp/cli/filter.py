@@ -32,6 +32,7 @@ from fastbp.rules import ONLINE_RULES, VARIANTS, Rule
 
 _RULES: dict[str, Callable[..., Rule]] = {**ONLINE_RULES, **VARIANTS}
 _SEARCHED_SAMPLES = 1 << 18  # for a bulk delay
+_BASELINE = "repeating the last value"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -111,9 +112,10 @@ class _Channel:
 
     def __init__(self, adaptive: AdaptiveFilter, length: int, predicting: bool) -> None:
         self.filter, self._done = adaptive, 0
-        names = ["filter", "repeating the last value"][: 1 + predicting]
-        self.gains = {name: Gains(length) for name in names}
-        self._earlier = DelayLine.of(np.zeros(adaptive.delay * predicting))
+        self.gains = {"filter": Gains(length)}
+        if predicting:
+            self.gains[_BASELINE] = Gains(length)
+            self._earlier = DelayLine.of(np.zeros(adaptive.delay))
 
     def process(self, x: Floats, d: Floats) -> tuple[Floats, ...]:
         try:
@@ -121,10 +123,11 @@ class _Channel:
         except ValueError as error:
             place = f"counting from sample {self._done}, " * bool(self._done)
             raise ValueError(f"{place}{error}") from None
-        repeated = d - self._earlier.followed_by(d, 0, len(d))
-        for gain, errors in zip(self.gains.values(), (e, repeated), strict=False):
-            gain.add(d, errors)
-        self._earlier, self._done = self._earlier.extended(d), self._done + len(d)
+        self.gains["filter"].add(d, e)
+        if _BASELINE in self.gains:
+            self.gains[_BASELINE].add(d, d - self._earlier.followed_by(d, 0, len(d)))
+            self._earlier = self._earlier.extended(d)
+        self._done += len(d)
         return y, e
 
 

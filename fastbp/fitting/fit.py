@@ -19,7 +19,7 @@ from fastbp.fitting.options import FitOptions
 from fastbp.fitting.reading import read_examples, row_names
 from fastbp.fitting.scores import held_out_score
 from fastbp.fitting.structure import find_times
-from fastbp.fitting.taming import coded_rows, has_extremes, wild_rows
+from fastbp.fitting.taming import has_extremes, wild_rows, without_coded_targets
 from fastbp.model.examples import ClassWeight, Examples, Hidden
 from fastbp.model.model import Model
 from fastbp.model.splits import deal, split
@@ -101,9 +101,7 @@ def _without_wild_rows(
 ) -> tuple[Chosen, NDArray[np.int64]]:
     """The calibrated choice, and the rows of the table that it left out."""
     penalty = None if options.penalty is None else options.penalty / mean_weight
-    given = examples
-    if (coded := coded_rows(examples)) is not None:
-        examples = examples.take(~coded)
+    given, examples = examples, without_coded_targets(examples)
     # With extremes, the first fit is a quick one, which has no time to learn them by heart.
     doubted = has_extremes(examples, options)
     chosen = choose(examples, options, penalty, effort * (_QUICK_EFFORT if doubted else 1))

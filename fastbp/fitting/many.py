@@ -27,7 +27,7 @@ from fastbp.fitting.course import (
 from fastbp.fitting.grouped import Batch, Grouped, no_group_fitted
 from fastbp.fitting.options import FitOptions
 from fastbp.fitting.scores import held_out_score
-from fastbp.fitting.taming import calibrated, coded_rows, wild_rows
+from fastbp.fitting.taming import calibrated, wild_rows, without_coded_targets
 from fastbp.fitting.workshop import Job, Steps, Tables, Workshop
 from fastbp.model.examples import ClassWeight, Examples, Hidden
 from fastbp.model.groups import Groups
@@ -184,8 +184,7 @@ def _fit_group(
 ) -> Steps[_Fitted]:
     examples, mean_weight = arranged(examples.weighed(class_weight))
     penalty = None if options.penalty is None else options.penalty / mean_weight
-    if (coded := coded_rows(examples)) is not None:
-        examples = examples.take(~coded)
+    examples = without_coded_targets(examples)
     course, weights, outputs = yield from _train_group(examples, options, penalty, workshop)
     wild = wild_rows(course.preparation, course.examples, outputs, course.held, options)
     if wild is not None:

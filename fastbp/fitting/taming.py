@@ -52,12 +52,12 @@ def bent_preparations(examples: Examples, plain: Preparation, scaled: Floats) ->
     return [first, prepared(bent)] if bent[:, UNIT].any() else [first]
 
 
-def coded_rows(examples: Examples) -> NDArray[np.bool_] | None:
-    """Those whose target is a code for "missing", such as −9999."""
+def without_coded_targets(examples: Examples) -> Examples:
+    """Less the rows whose target is a code for "missing", such as −9999."""
     if examples.targets.classes is not None:
-        return None
+        return examples
     coded = [y == code for y in examples.y.T if (code := missing_code(y)) is not None]
-    return np.asarray(np.any(coded, axis=0)) if coded else None
+    return examples.take(~np.asarray(np.any(coded, axis=0))) if coded else examples
 
 
 def has_extremes(examples: Examples, options: FitOptions) -> bool:

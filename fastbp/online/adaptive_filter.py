@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fastbp import _checks
 from fastbp.model.network import Network
-from fastbp.online.base import Learner
+from fastbp.online.base import Learner, check_seeding
 from fastbp.online.delay_line import DelayLine
 from fastbp.online.samples import as_signals, converted, require_finite
 from fastbp.online.state import Array, State, check_part
@@ -259,10 +259,7 @@ class AdaptiveFilter(Learner):
         self._unsettled = None
         if unsettled := header.get("unsettled"):
             seed, trial = unsettled
-            self._unsettled = (
-                _checks.seed_value(seed),
-                _checks.whole_number("trial", trial, 0, 2**63),
-            )
+            self._unsettled = check_seeding(seed, trial)
 
     def __repr__(self) -> str:
         return f"<AdaptiveFilter of a {self._network} network, delay {self.delay}, {self._rule}>"

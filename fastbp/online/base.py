@@ -58,8 +58,7 @@ class Learner:
         self._asked = rule if is_auto(rule) else resolve_online_rule(rule)
         self._dtype = _checks.float_dtype(dtype)
         self._lock_up()
-        seed, trial = _checks.seed_value(seed), _checks.whole_number("trial", trial, 0, 2**63)
-        self._begin(network, seed, trial, weights)
+        self._begin(network, *check_seeding(seed, trial), weights)
 
     def _lock_up(self) -> None:
         self._lock, self._in_call = threading.RLock(), False
@@ -248,6 +247,10 @@ def _after_fork() -> None:
 _LEARNERS: weakref.WeakSet[Learner] = weakref.WeakSet()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+def check_seeding(seed: int, trial: int) -> tuple[int, int]:
+    return _checks.seed_value(seed), _checks.whole_number("trial", trial, 0, 2**63)
 
 
 def _check_network(network: Network) -> None:

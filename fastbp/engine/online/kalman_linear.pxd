@@ -80,11 +80,16 @@ cdef inline void follow_means(Filter* kalman, real target, real weight) noexcept
         levels.target_centre += (target - levels.target_centre) * (weight / levels.centred)
 
 
-cdef inline real noise_of(Levels* levels, real error, real doubt) noexcept nogil:
+cdef inline real present_noise(const Levels* levels) noexcept nogil:
     """R: a steady level, unless the last errors are far above it, as when someone talks.
 
     One that followed every swell would weigh the samples by the very signal that is to be kept.
     """
+    return max(levels.noise, levels.recent_noise / 4)
+
+
+cdef inline real noise_of(Levels* levels, real error, real doubt) noexcept nogil:
+    """R, once this error has counted."""
     cdef real square = error * error, noise = levels.noise or square
     cdef real recent = levels.recent_noise or square
     if noise > 0 and recent > 0:
@@ -94,13 +99,13 @@ cdef inline real noise_of(Levels* levels, real error, real doubt) noexcept nogil
         recent += (square - recent) / 32
     levels.noise = max(noise, levels.least_noise)
     levels.recent_noise = max(recent, levels.noise / 100)
-    return max(levels.noise, levels.recent_noise / 4)
+    return present_noise(levels)
 
 
 cdef inline void settle(Filter* kalman, real earlier_noise) noexcept nogil:
     """At first R falls only because the weights were wrong. P follows, so those samples count."""
     cdef Levels* levels = kalman.levels
-    cdef real noise = max(levels.noise, levels.recent_noise / 4)
+    cdef real noise = present_noise(levels)
     if levels.settled < 256 + 4 * kalman.P.size:
         levels.settled += 1
         levels.growth *= noise / earlier_noise if 0 < noise < earlier_noise else 1

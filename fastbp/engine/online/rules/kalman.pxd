@@ -141,7 +141,7 @@ cdef inline real _learn_linear(Learner* learner, Filter* kalman,
     cdef real power = inner(unit.input, 1, unit.input, unit.input_vecs)
     # So that one wild input cannot fix its weight for good.
     cdef real weight = 30 * level / power if power > 30 * level > 0 else 1
-    cdef real doubt, usual, spread, share, before = max(levels.noise, levels.recent_noise / 4)
+    cdef real doubt, usual, spread, share, before = linear.present_noise(levels)
     if levels.waited < settings.window:  # the zeros before a signal are no part of it
         levels.waited += 1
         return 0
