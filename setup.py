@@ -33,6 +33,8 @@ TUNING = {
     "clang": "-mllvm -inlinehint-threshold=3000",
     "gcc": "-finline-limit=4000 --param large-function-growth=2000 --param inline-unit-growth=400 "
     "--param large-stack-frame-growth=10000 -fschedule-insns -fsched-pressure "
+    # Or a short loop over vectors becomes a memcpy, which keeps them out of registers.
+    "-fno-tree-loop-distribute-patterns "
     # Cython marks all that a .pxd file holds as inline, and returns unset structs when it raises.
     "-Wno-attributes -Wno-maybe-uninitialized",
 }

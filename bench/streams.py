@@ -31,6 +31,7 @@ def measure(quick: bool) -> Iterator[Figure]:
         yield from _nlms(taps, samples, loops.nlms(taps, MU, EPS), peer_filter, quick)
     yield from _network(samples, loops.guarded_nbp(10, 16), quick)
     yield from _kalman(samples // 10, loops, quick)
+    yield from _bank(loops, quick)
     yield from _step(peer_filter(16), quick)
 
 
@@ -112,6 +113,28 @@ def _kalman(samples, loops, quick):
         seconds = time_interleaved(contenders, quick)
         yield _speed(name, samples, seconds["fastbp"])
         yield speed_up(name, seconds, at_least(2))
+
+
+def _bank(loops, quick):
+    x, noise = np.random.default_rng(0).normal(size=(2, 10, 160, 256))
+    blocks = list(zip(x, x + 0.01 * noise, strict=True))
+
+    def through(process):
+        for block in blocks:
+            y = process(*block)[0]
+        return y
+
+    for rule, target in ((fb.NBP(), at_least(4)), (fb.NBP.plain(MU), None)):
+        name = f"256 filters of 16 taps, {'guarded' if rule.guarded else 'plain'}"
+        contenders = {
+            "fastbp": partial(through, fb.AdaptiveFilter(16, rule=rule, channels=256).process),
+            "Numba": partial(through, loops.nbp_bank(16, 256, rule.guarded, MU)),
+        }
+        yield _agreement(name, *(run() for run in contenders.values()))
+        seconds = time_interleaved(contenders, quick)
+        for contender in contenders:
+            yield _speed(f"{name}, {contender}", x.size, seconds[contender])
+        yield speed_up(name, seconds, target)
 
 
 def _step(peer, quick):

@@ -42,5 +42,6 @@ from .rules.batch import Rprop as Rprop
 from .rules.custom import CustomRule as CustomRule
 from .rules.minibatch import SGD as SGD
 from .rules.online import NBP as NBP
+from .rules.online import BlockKalman as BlockKalman
 from .rules.online import Kalman as Kalman
 from .rules.online import OnlineBP as OnlineBP

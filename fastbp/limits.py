@@ -17,6 +17,8 @@ MAX_RULES = 1000  # that one argument of a command stands for
 MAX_ONLINE_WEIGHTS = 2_000_000  # so that float32 counts a probe's samples exactly
 MAX_DELAY = 10_000_000
 MAX_REFERENCES = 1000
+MAX_CHANNELS = 100_000
+MAX_BANK_WEIGHTS = 50_000_000  # over all channels; Kalman's count as their square
 MAX_KALMAN_WEIGHTS = 2000  # it holds four square matrices
 
 # Fitting tables

@@ -1,7 +1,7 @@
 """Hashes of results that must be the same on every target with FMA. It needs only NumPy.
 
 `python tests/digests.py` prints them as they stand in fixtures/digests.txt. A change to the engine
-that alters them must raise NUMERICS in fastbp/_version.py.
+that alters those of a batch must raise NUMERICS in fastbp/_version.py.
 """
 
 import hashlib
@@ -87,6 +87,12 @@ def kalman_digest(dtype):
     return digest(*arrays)
 
 
+def long_filter_digest(dtype):
+    X = noise(1500, 3)
+    adaptive = fb.AdaptiveFilter(300, dtype=dtype)
+    return digest(*adaptive.process(X[:, :2], X[:, 0] + X[:, 2] / 8), adaptive.weights)
+
+
 def minibatch_digest(dtype):
     X = noise(900, 5)
     X[::9, 0] = np.nan
@@ -107,6 +113,7 @@ def lines():
         yield f"{dtype} large {large_digest(dtype)}"
         yield f"{dtype} mini-batches {minibatch_digest(dtype)}"
         yield f"{dtype} online-kalman {kalman_digest(dtype)}"
+        yield f"{dtype} online-block-kalman {long_filter_digest(dtype)}"
         for name, rule in online.items():
             yield f"{dtype} online-{name} {online_digest(rule, dtype)}"
 

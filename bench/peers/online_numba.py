@@ -181,3 +181,45 @@ def extended_kalman(inputs, units, prior):
         return y
 
     return run
+
+
+def nbp_bank(taps, channels, guarded, mu):
+    """A function of blocks (x, d), each (samples, channels), that returns y and e. It loops over
+    the channels, and keeps their state between calls.
+
+    If `guarded`, it has the guards that act on every sample, and is spared those for pauses.
+    """
+
+    @numba.njit(fastmath=True, error_model="numpy")
+    def run(x, d, weights, pasts, levels):
+        y, e, line = np.empty(d.shape), np.empty(d.shape), np.empty(taps - 1 + len(d))
+        for c in range(channels):
+            w, (seen, level, error_level) = weights[c], levels[c]
+            for i in range(taps - 1):
+                line[i] = pasts[c, i]
+            for n in range(len(d)):
+                line[taps - 1 + n] = x[n, c]
+            for n in range(len(d)):
+                window = line[n : n + taps]
+                output = power = eps = 0.0
+                for i in range(taps):
+                    output += w[i] * window[i]
+                    power += window[i] * window[i]
+                y[n, c] = output
+                e[n, c] = error = d[n, c] - output
+                if guarded:
+                    if seen:
+                        error = min(max(error, -10 * error_level), 10 * error_level)
+                    error_level += (0.05 if seen else 1.0) * (abs(error) - error_level)
+                    seen, eps = min(seen + 1, 1000), 0.1 * level
+                    level += (min(power, 10 * level) - level) / seen if level else power
+                pull = mu / (power + eps) * error
+                for i in range(taps):
+                    w[i] += pull * window[i]
+            for i in range(taps - 1):
+                pasts[c, i] = line[len(d) + i]
+            levels[c, 0], levels[c, 1], levels[c, 2] = seen, level, error_level
+        return y, e
+
+    state = np.zeros((channels, taps)), np.zeros((channels, taps - 1)), np.zeros((channels, 3))
+    return lambda x, d: run(x, d, *state)

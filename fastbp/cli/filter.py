@@ -11,6 +11,7 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,10 +26,13 @@ from fastbp.online.adaptive_filter import AdaptiveFilter
 from fastbp.online.bulk_delay import find_delay
 from fastbp.online.delay_line import DelayLine
 from fastbp.online.gain import Gains
-from fastbp.online.plots import Envelope, plot_filtering
+from fastbp.online.plots import Envelope, plot_cancelling, plot_prediction
 from fastbp.reports.figures import check_plot_path, save_plot
 from fastbp.reports.table import Table
 from fastbp.rules import ONLINE_RULES, VARIANTS, Rule
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _RULES: dict[str, Callable[..., Rule]] = {**ONLINE_RULES, **VARIANTS}
 _SEARCHED_SAMPLES = 1 << 18  # for a bulk delay
@@ -56,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="of the starting weights (default: 0)")
     add("-o", "--output", metavar="FILE", help="write output and error: a table or stereo .wav")
     add("--error", metavar="FILE", help="write the error alone: a table or .wav")
-    add("--plot", metavar="FILE", help="draw the signal and the error: .png, .svg or .pdf")
+    add("--plot", metavar="FILE", help="draw the result: .png, .svg or .pdf")
     _table_options.add_format_arguments(parser)
 
 
@@ -72,7 +76,8 @@ def run(args: argparse.Namespace) -> None:
     if args.delay is None and not predicting:
         delays = _found_delays(signals, args.taps)
     channels = [_Channel(build(delay=delay), signals.length, predicting) for delay in delays]
-    envelopes = {name: Envelope(signals.length) for name in ("signal", "error") if args.plot}
+    if args.plot:
+        channels[0].watch(signals.length)
     suffixes = [f" {name}" if args.all else "" for name in signals.names]
 
     with ExitStack() as stack:
@@ -81,21 +86,15 @@ def run(args: argparse.Namespace) -> None:
         write_error = _writer(stack, args.error, both[1::2], signals)
         bar = stack.enter_context(progress_bar(signals.length, "sample"))
         for block in signals.blocks():
-            results = [
-                channel.process(block[:, j if predicting else -1], block[:, j])
-                for j, channel in enumerate(channels)
-            ]
+            reference = None if predicting else block[:, -1]
+            results = [each.process(block[:, j], reference) for j, each in enumerate(channels)]
             write_both([values for pair in results for values in pair])
             write_error([e for _, e in results])
-            for envelope, values in zip(
-                envelopes.values(), (block[:, 0], results[0][1]), strict=False
-            ):
-                envelope.add(values)
             bar.update(len(block))
 
     if args.plot:
         title = os.path.basename(args.file) + suffixes[0]
-        save_plot(plot_filtering(title, envelopes, signals.rate), args.plot)
+        save_plot(channels[0].plot(title, signals.rate), args.plot)
     heading = "gain (dB)" if predicting else "removed (dB)"
     rows = [
         {heading: name + suffix, "all": gain.whole, "second half": gain.second_half}
@@ -105,36 +104,63 @@ def run(args: argparse.Namespace) -> None:
     job, first = "Predicted" if predicting else "Cancelled the reference from", channels[0].filter
     means = f"a {first.network} network, by {first.rule.label}"
     print(Table(rows, f"{job} {signals.length:,} samples with {means}"))
+    if signals.rate and not predicting and any(each.is_too_short() for each in channels):
+        print(f"The echo seems to outlast the filter: try --taps {4 * args.taps}")
 
 
 class _Channel:
     """A filter and its gains. A prediction's stands beside that of repeating the last value."""
 
     def __init__(self, adaptive: AdaptiveFilter, length: int, predicting: bool) -> None:
-        self.filter, self._done = adaptive, 0
+        self.filter, self._predicting, self._done = adaptive, predicting, 0
         self.gains = {"filter": Gains(length)}
+        self._envelopes: dict[str, Envelope] = {}
         if predicting:
             self.gains[_BASELINE] = Gains(length)
             self._earlier = DelayLine.of(np.zeros(adaptive.delay))
 
-    def process(self, x: Floats, d: Floats) -> tuple[Floats, ...]:
+    def watch(self, length: int) -> None:
+        """Gather what `plot` needs."""
+        names = ("signal", "error", _BASELINE) if self._predicting else ("signal", "cleaned")
+        self._envelopes = {name: Envelope(length) for name in names}
+
+    def process(self, d: Floats, reference: Floats | None) -> tuple[Floats, ...]:
         try:
-            y, e = self.filter.process(x, d)
+            y, e = self.filter.process(d if reference is None else reference, d)
         except ValueError as error:
             place = f"counting from sample {self._done}, " * bool(self._done)
             raise ValueError(f"{place}{error}") from None
-        self.gains["filter"].add(d, e)
-        if _BASELINE in self.gains:
-            self.gains[_BASELINE].add(d, d - self._earlier.followed_by(d, 0, len(d)))
+        errors = [e]
+        if self._predicting:
+            errors.append(d - self._earlier.followed_by(d, 0, len(d)))
             self._earlier = self._earlier.extended(d)
+        for gains, values in zip(self.gains.values(), errors, strict=True):
+            gains.add(d, values)
+        for envelope, values in zip(self._envelopes.values(), (d, *errors), strict=False):
+            envelope.add(values)
         self._done += len(d)
         return y, e
+
+    def plot(self, title: str, rate: int | None) -> Figure:
+        if self._predicting:
+            return plot_prediction(title, self._envelopes, rate)
+        return plot_cancelling(title, self._envelopes, rate, self._response())
+
+    def is_too_short(self) -> bool:
+        """Whether little was removed, and the response has not died away by the last taps."""
+        response = self._response()
+        if response is None or not self.gains["filter"].second_half < 20:
+            return False
+        return bool(np.std(response[len(response) * 3 // 4 :]) > 0.2 * np.std(response))
+
+    def _response(self) -> Floats | None:
+        return self.filter.weights if len(self.filter.network.layers) == 1 else None
 
 
 def _rule(args: argparse.Namespace) -> Rule | str:
     if args.mu is None:
         return str(args.rule or "auto")
-    if args.rule in ("auto", "kalman"):
+    if args.rule in ("auto", "kalman", "block-kalman"):
         raise ValueError(f"--rule {args.rule} takes no --mu")
     return _RULES[args.rule or "nbp"](args.mu)
 

@@ -9,34 +9,44 @@ from fastbp.engine.records import Layer
 _Array: TypeAlias = NDArray[Any]
 
 class Stream:
+    """A learner for each channel. In arrays of samples, the channels take turns."""
+
     def __init__(
-        self, layers: tuple[Layer, ...], kernel: str, settings: dict[str, float], standardised: bool
+        self,
+        layers: tuple[Layer, ...],
+        kernel: str,
+        settings: dict[str, float],
+        standardised: bool,
+        channels: int = 1,
     ) -> None:
         """The state starts as zeros."""
-    @property
-    def saw_unreachable(self) -> bool: ...
-    @property
-    def saw_overflow(self) -> bool: ...
-    def state(self, shelved: bool) -> dict[str, _Array | float]:
-        """A copy of the current state by name, or of the one put by when the input last dropped."""
+    def noticed(self) -> tuple[int, int]:
+        """Whether any channel has seen an unreachable target, and an overflow: 0 or 1."""
+    def state(self, shelved: bool) -> dict[str, _Array]:
+        """A copy of the current state, or of the one put by when the input last dropped.
+
+        Each named part has a row for each channel.
+        """
     def restore(self, state: dict[str, _Array], shelved: bool) -> None: ...
-    def load_weights(self, weights: _Array) -> None: ...
+    def exchange_weights(self, weights: _Array, load: bool) -> None:
+        """Copy each channel's flat weights from the array if `load`, and otherwise to it."""
     def mark(self) -> None: ...
     def undo(self) -> None:
         """Return to the state at the last `mark`."""
     def run(
         self,
+        earlier: _Array | None,
         x: _Array,
-        sliding: bool,
         y: _Array,
         d: _Array | None = None,
         e: _Array | None = None,
         steps: _Array | None = None,
     ) -> int:
-        """Learn from a block or, without `d`, predict it. Returns how many samples went well.
+        """Learn from a block or, without `d`, predict it.
 
-        `x` has a row for each sample or, if `sliding`, is a signal with its newest value first.
-        After a block that was cut short, `undo`.
+        `x` has a row of inputs for each sample and channel. Or it holds the channels' signals,
+        and `earlier` the samples before them that the first outputs read.
+        Returns the number of such rows, or else the place of one that failed; then `undo`.
         """
     def simulate(self, x: _Array, feedback: int, y: _Array) -> int:
         """Predict rows, whose last inputs become the outputs before them where there are any."""

@@ -13,28 +13,27 @@ from fastbp import _checks
 from fastbp.model.network import Network
 from fastbp.online.base import Learner, check_seeding
 from fastbp.online.delay_line import DelayLine
-from fastbp.online.samples import as_signals, converted, require_finite
+from fastbp.online.samples import converted, require_finite
 from fastbp.online.state import Array, State, check_part
-from fastbp.online.wiring import Wiring, as_real
+from fastbp.online.wiring import Wiring
 from fastbp.rules import Rule
-from fastbp.rules.base import Lines
+from fastbp.rules.online import BlockKalman
 
 _FINITE_IN_ANY_DTYPE = 1e38
-# The first call may wire the filter anew, and so replace even its engine.
-_CHANGED_BY_A_CALL = (
-    *("_line", "_fed_back", "_unsettled", "_wiring", "_sliding", "_lines"),
-    *("_engine", "_network", "_rule", "_standardised"),
-)
+_KEPT_ON_UNDO = ("_lock", "_in_call", "_marked")
 
 
 class AdaptiveFilter(Learner):
     """An online learner whose inputs at time n are x[n − delay], x[n − delay − 1], … (`taps`).
 
     With `feedback`, it also reads that many values d[n − 1], d[n − 2], … The delay lines start as
-    zeros, and are kept between calls. The first signal settles how many references there are, and
-    whether they are complex. Without `hidden` layers the filter is linear and by default has no
-    `bias`, so `weights` is its impulse response. The other arguments are those of `Network` and
-    `OnlineLearner`.
+    zeros, and are kept between calls. The first signal settles how many references there are,
+    whether they are complex, and whether it predicts. Without `hidden` layers the filter is linear
+    and by default has no `bias`, so `weights` is its impulse response. The other arguments are
+    those of `Network` and `OnlineLearner`.
+
+    With `channels`, it is a bank of independent filters, and signals and `weights` have an axis
+    for those. Channel c starts from the weights of `trial` + c.
     """
 
     __module__ = "fastbp"  # the name that pickles carry
@@ -49,6 +48,7 @@ class AdaptiveFilter(Learner):
         rule: Rule | str = "auto",
         *,
         feedback: int = 0,
+        channels: int | None = None,
         activation: str = "tanh",
         output: str = "linear",
         bias: bool | None = None,
@@ -59,7 +59,7 @@ class AdaptiveFilter(Learner):
     ) -> None:
         if np.ndim(hidden) != 1:
             raise TypeError(f"hidden must list the layers' sizes, such as (16,), not {hidden!r}")
-        wiring = Wiring(taps, delay, feedback)
+        wiring = Wiring(taps, delay, feedback, channels=channels)
         if weights is not None and not len(hidden) and not bias:
             wiring, weights = wiring.of_weights(np.asarray(weights))
         sizes = [wiring.inputs, *hidden, 1]
@@ -70,10 +70,17 @@ class AdaptiveFilter(Learner):
         self._unsettled = (seed, trial) if weights is None else None
 
     def _wire(self, wiring: Wiring, dtype: str) -> None:
-        self._wiring, self._sliding = wiring, wiring.is_plain
-        self._lines = Lines(wiring.filling, not wiring.is_complex)
+        self._wiring, self._lines, self._channels = wiring, wiring.lines, wiring.channels
         self._line = DelayLine.of(np.zeros(wiring.past_shape, dtype))
         self._fed_back = DelayLine.of(np.zeros(wiring.fed_back_shape, dtype))
+
+    def _open(self, network: Network, rule: Rule, standardised: bool) -> None:
+        super()._open(network, rule, standardised)
+        self._sliding = self._wiring.is_plain and not isinstance(rule, BlockKalman)
+
+    @property
+    def channels(self) -> int | None:
+        return self._channels
 
     @property
     def taps(self) -> int:
@@ -115,19 +122,17 @@ class AdaptiveFilter(Learner):
                 "to predict a signal from its own past, make the filter with delay=1 or more; "
                 "to match another signal, pass it as d"
             )
-        signal = as_signals("x", x)
-        targets = signal if d is None else as_signals("d", d)
-        if targets.size != len(targets):
-            raise ValueError(f"d must have shape (samples,), not {targets.shape}")
-        if len(signal) != len(targets):
-            raise ValueError(f"x has {len(signal)} samples but d has {len(targets)}")
+        signal, targets = self._wiring.signals(x, d)
         with self._all_or_nothing():
             wiring = self._settle(signal, targets)
             if not len(signal):  # whatever its kind
-                signal, targets = np.zeros((0, wiring.references)), np.zeros(targets.shape)
+                signal, targets = (
+                    np.zeros((*wiring.shape_of(0), wiring.references)),
+                    np.zeros(targets.shape),
+                )
             x_parts, d_parts = (wiring.parts(each) for each in (signal, targets))
             inputs_of = partial(self._inputs, x_parts, d_parts)
-            real_targets = as_real(targets, wiring.is_complex)
+            real_targets = wiring.real_targets(targets)
             results = self._learn(x_parts, real_targets, inputs_of, step_sizes, adapt)
             self._line = self._line.extended(x_parts)
             if wiring.feedback:
@@ -139,25 +144,28 @@ class AdaptiveFilter(Learner):
 
         The filter stays as it is.
         """
-        signal = as_signals("x", x)
+        signal = self._wiring.references_in(x)
+        y = np.zeros(self._wiring.shape_of(len(signal)), self._dtype)
         if self._wiring.is_complex and self.feedback:
             raise ValueError("only a real filter can be simulated on its own outputs")
         if not self.feedback:
-            return self.copy().process(signal, np.zeros(len(signal)), adapt=False)[0]
+            return self.copy().process(signal, y, adapt=False)[0]
         with self._lock:
             self._wiring.require(signal)
-            y = np.zeros(len(signal), self._dtype)
+            signal, outputs = map(self._wiring.parts, (signal, y))
             for part in self._blocks(len(y)):
-                rows = self._inputs(self._wiring.parts(signal), y, part)
+                _, rows = self._inputs(signal, outputs, part)
                 if (done := self._engine.simulate(rows, self.feedback, y[part])) < len(rows):
-                    raise ValueError(f"the simulation overflowed by sample {part.start + done}")
+                    sample = part.start + done // (self._channels or 1)
+                    raise ValueError(f"the simulation overflowed by sample {sample}")
         return y
 
     def step(self, x: Any, d: Any = None) -> Any:
-        """`process` for one sample. Returns its output."""
+        """`process` for one sample. Returns its output, or a bank's array of them."""
         delay = self._wiring.delay
         if (
-            self._sliding
+            self._wiring.is_plain
+            and self._channels is None
             and self._unsettled is None
             and isinstance(x, float)
             and abs(x) < _FINITE_IN_ANY_DTYPE
@@ -168,11 +176,14 @@ class AdaptiveFilter(Learner):
                 memory[end] = x
                 window = memory[end - kept : end + 1 - delay][::-1]
                 if end + 1 < len(memory):
-                    y = self._engine.step(window, x if d is None else d)
+                    y = self._engine.step(
+                        window if self._sliding else window[:1], x if d is None else d
+                    )
                     if y is not None:
                         self._line = DelayLine(memory, end + 1, kept)
                         return y
-        return self.process([x], None if d is None else [d])[0].item()
+        outputs = self.process([x], None if d is None else [d])[0]
+        return outputs[0] if self._channels else outputs.item()
 
     def _settle(self, signal: Array, targets: Array) -> Wiring:
         if self._unsettled is not None and len(signal):
@@ -194,28 +205,33 @@ class AdaptiveFilter(Learner):
 
     def _mark(self) -> None:
         super()._mark()
-        self._marked = {name: vars(self)[name] for name in _CHANGED_BY_A_CALL}
+        # The first call may wire the filter anew, and so replace even its engine.
+        self._marked = {name: it for name, it in vars(self).items() if name not in _KEPT_ON_UNDO}
 
     def _undo(self) -> None:
         vars(self).update(self._marked)
         super()._undo()
 
-    def _inputs(self, signal: Array, targets: Array, part: slice) -> Array:
-        wiring = self._wiring
+    def _inputs(self, signal: Array, targets: Array, part: slice) -> tuple[Array | None, Array]:
+        wiring, stretch = self._wiring, partial(self._line.followed_by, signal)
         part = wiring.samples_of(part)
-        require_finite("x", signal, part, self._dtype)
-        past = self._line.followed_by(signal, part.start, part.stop + wiring.taps - 1)
+        if wiring.delay or not self._sliding:  # or else the engine will notice
+            require_finite("x", signal, part, self._dtype)
+        newest, stop = part.start + wiring.taps - 1, part.stop + wiring.taps - 1
         if self._sliding:
-            return past[::-1].copy()
+            return stretch(part.start, newest), stretch(newest, stop)
+        if isinstance(self._rule, BlockKalman):  # it keeps the earlier samples itself
+            return None, stretch(newest, stop)
         fed_back = self._fed_back.followed_by(targets, part.start, part.stop + wiring.feedback - 1)
-        return converted(wiring.rows(past, fed_back), self._dtype)
+        return None, converted(wiring.rows(stretch(part.start, stop), fed_back), self._dtype)
 
-    def _explain_failure(self, x: Array, d: Array, sample: int) -> Any:
+    def _explain_failure(self, x: Array, d: Array, sample: int, channel: int) -> Any:
         if self._wiring.is_complex:
-            d, sample = d.reshape(-1, 2), sample // 2
-        super()._explain_failure(x, d, sample)
+            d, sample = d.reshape(-1, 2, *d.shape[1:]).swapaxes(1, -1), sample // 2
+        super()._explain_failure(x, d, sample, channel)
 
-    def _with_seed(self, seed: int, trial: int) -> AdaptiveFilter:
+    def _with_seed(self, seed: int, trial: int, channels: int | None = None) -> AdaptiveFilter:
+        """A fresh one, or a bank of so many from that trial on."""
         network = self._network
         return AdaptiveFilter(
             self.taps,
@@ -223,11 +239,12 @@ class AdaptiveFilter(Learner):
             self.delay,
             self._asked,
             feedback=self.feedback,
+            channels=channels or self._channels,
             activation=network.hidden,
             output=network.output,
             bias=network.bias,
             seed=seed,
-            trial=trial,
+            trial=trial * (self._channels or 1),
             dtype=self._dtype,
         )
 
@@ -240,12 +257,14 @@ class AdaptiveFilter(Learner):
             return super()._state() | lines
 
     def _restore_own(self, header: dict[str, Any], state: State, network: Network) -> None:
-        # Before format 3, a filter had one real reference and no feedback.
+        # Before format 3, a filter had one real reference and no feedback; before 4, no channels.
         stored: dict[str, Any] = {
             "taps": network.n_inputs,
             "feedback": 0,
             "references": 1,
             "is_complex": False,
+            "channels": None,
+            "predicts": False,
         }
         wiring = Wiring(**{name: (stored | header)[name] for name in (*stored, "delay")})
         if (network.n_inputs, network.n_outputs) != (wiring.inputs, 1):
@@ -262,4 +281,6 @@ class AdaptiveFilter(Learner):
             self._unsettled = check_seeding(seed, trial)
 
     def __repr__(self) -> str:
-        return f"<AdaptiveFilter of a {self._network} network, delay {self.delay}, {self._rule}>"
+        bank = f"{self._channels:,} channels of " if self._channels else ""
+        shape = f"{bank}a {self._network} network"
+        return f"<AdaptiveFilter of {shape}, delay {self.delay}, {self._rule}>"

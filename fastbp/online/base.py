@@ -28,13 +28,16 @@ from fastbp.online.samples import converted, require_finite
 from fastbp.online.state import Array, State
 from fastbp.rules import ONLINE_RULES, Rule, resolve_online_rule
 from fastbp.rules.base import Lines
-from fastbp.rules.online import Kalman, choose_online_rule, is_auto, is_guarded
+from fastbp.rules.online import choose_online_rule, is_auto, is_guarded, work_of_a_sample
 
 if TYPE_CHECKING:
     from fastbp.engine.streams import Stream
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _BLOCK_SAMPLES = 1 << 14
+_BANK_SAMPLES = (
+    256  # in a block, unless that is too much work: each channel's state is fetched anew
+)
 _BLOCK_MULTIPLICATIONS = 1 << 21  # a few milliseconds, after which Ctrl-C is answered
 
 
@@ -43,8 +46,8 @@ class Learner:
 
     _kind: ClassVar[str]  # of its file
     _input_name: ClassVar[str]
-    _sliding = False  # whether the inputs are a window on a signal
     _lines: Lines | None = None
+    _channels: int | None = None  # of a bank
 
     def __init__(
         self,
@@ -68,22 +71,40 @@ class Learner:
         _check_network(network)
         rule = self._asked
         if not isinstance(rule, Rule):
-            rule = choose_online_rule(network, self._dtype, weights is not None)
+            rule = choose_online_rule(network, self._lines, self._dtype, weights is not None)
         # Given weights already fix the units.
         standardised = is_guarded(rule) and len(network.layers) > 1 and weights is None
-        if weights is None:
-            weights = online_weights(network, seed, trial)
-        start = converted(network.check_weights(weights), self._dtype)
+        self._open(network, rule, standardised)
+        start = converted(self._starting_weights(seed, trial, weights), self._dtype)
         if not np.isfinite(start).all():
             raise ValueError(f"a weight is too large for {self._dtype}")
-        self._open(network, rule, standardised)
-        self._engine.load_weights(start)
+        self._engine.exchange_weights(start, True)
+
+    def _starting_weights(self, seed: int, trial: int, given: ArrayLike | None) -> Floats:
+        network, count = self._network, self._channels or 1
+        if given is None:  # channel c is trial + c; those of a line are all alike
+            trials = range(trial, trial + (count if len(network.layers) > 1 else 1))
+            rows = [online_weights(network, seed, each) for each in trials]
+        elif self._channels and np.ndim(given) == 2:
+            rows = [network.check_weights(row) for row in np.asanyarray(given)]
+            if len(rows) != count:
+                raise ValueError(f"weights has {len(rows)} rows for {count} channels")
+        else:
+            rows = [network.check_weights(given)]
+        return np.broadcast_to(rows, (count, network.n_weights))
 
     def _open(self, network: Network, rule: Rule, standardised: bool) -> None:
         settings = rule.online_settings(network, self._lines)
+        work, count = work_of_a_sample(rule, network), self._channels or 1
+        if count * max(work, network.n_weights) > limits.MAX_BANK_WEIGHTS:
+            raise ValueError(f"{count:,} channels of a {network} network are too many for {rule}")
         self._engine: Stream = loader.engine(self._dtype).Stream(
-            network.layers, rule.online_kernel, settings, standardised
+            network.layers, rule.online_kernel, settings, standardised, count
         )
+        size = min(
+            max(_BLOCK_SAMPLES // count, _BANK_SAMPLES), _BLOCK_MULTIPLICATIONS // work // count
+        )
+        self._block_size = max(1, size // 2) * 2  # for the pairs of a complex sample
         self._network, self._rule, self._standardised = network, rule, standardised
 
     @property
@@ -102,10 +123,12 @@ class Learner:
     @property
     def weights(self) -> Floats:
         """A copy of the flat weights. They act on the data in the user's own units."""
-        state = self._state()
-        if self._standardised:
-            return states.weights_in_user_units(state, self._network)
-        return np.array(state["weights"][0], np.float64)
+        with self._lock:
+            state = self._engine.state(False)
+        weights = state["weights"].astype(np.float64)
+        for channel in range(len(weights) if self._standardised else 0):
+            weights[channel] = states.weights_in_user_units(state, self._network, channel)
+        return weights if self._channels else weights[0]
 
     def copy(self) -> Self:
         """An independent learner that would go on in exactly the same way."""
@@ -143,7 +166,7 @@ class Learner:
 
     def _state(self) -> State:
         with self._lock:
-            return states.state_of(self._engine, self._dtype)
+            return states.state_of(self._engine)
 
     @classmethod
     def _restore(cls, header: dict[str, Any], state: State) -> Self:
@@ -191,8 +214,7 @@ class Learner:
             self._in_call = False
 
     def _blocks(self, count: int) -> Iterator[slice]:
-        work = self._network.n_weights ** (2 if isinstance(self._rule, Kalman) else 1)
-        size = max(1, min(_BLOCK_SAMPLES, _BLOCK_MULTIPLICATIONS // work) // 2) * 2  # for pairs
+        size = self._block_size
         for start in range(0, count, size):
             _threads.stop_if_abandoned()
             yield slice(start, min(start + size, count))
@@ -201,42 +223,44 @@ class Learner:
         self,
         x: Array,
         d: Array,
-        inputs_of: Callable[[slice], Array],
+        inputs_of: Callable[[slice], tuple[Array | None, Array]],
         step_sizes: bool,
         adapt: bool = True,
     ) -> tuple[Array, ...]:
-        """`inputs_of` gives a block of `x` in the engine's form."""
+        """`inputs_of` gives a block of `x` as the first two arguments of the engine's `run`."""
         engine, dtype = self._engine, self._dtype
         results: list[Array] = [np.empty(d.shape, dtype), np.empty(d.shape, dtype)]
         if _checks.flag("step_sizes", step_sizes):
-            results.append(np.zeros(len(d), dtype))
+            results.append(np.zeros(d.shape if self._channels else len(d), dtype))
         adapt = _checks.flag("adapt", adapt)
-        noticed = engine.saw_unreachable, engine.saw_overflow
+        noticed, count = engine.noticed(), self._channels or 1
         for part in self._blocks(len(d)):
             y, *others = (result[part] for result in results)
             inputs, targets = inputs_of(part), converted(d[part], dtype)
-            done = engine.run(inputs, self._sliding, y, *((targets, *others) if adapt else ()))
+            done = engine.run(*inputs, y, *((targets, *others) if adapt else ()))
             if not adapt:
                 with np.errstate(over="ignore", invalid="ignore"):
                     finite = np.isfinite(np.subtract(targets, y, others[0])).ravel()
                 done = done if finite[:done].all() else int(finite.argmin())
-            if done < len(y):
-                self._explain_failure(x, d, part.start + done)
-        if engine.saw_unreachable > noticed[0]:
+            if done < len(y) * count:
+                self._explain_failure(x, d, part.start + done // count, done % count)
+        unreachable, overflow = engine.noticed()
+        if unreachable > noticed[0]:
             output = self._network.output
             _warn(
                 f"d leaves the range {list(ACTIVATIONS[output][:2])} of a {output} output; "
                 "the nearest value in it is learnt instead"
             )
-        if engine.saw_overflow > noticed[1]:
+        if overflow > noticed[1]:
             _warn(f"samples too large to square in {dtype} are not learnt from")
         return tuple(results)
 
-    def _explain_failure(self, x: Array, d: Array, sample: int) -> NoReturn:
+    def _explain_failure(self, x: Array, d: Array, sample: int, channel: int) -> NoReturn:
         require_finite(self._input_name, x, slice(sample, sample + 1), self._dtype)
         require_finite("d", d, slice(sample, sample + 1), self._dtype)
         advice = "" if is_guarded(self._rule) else "; take smaller steps, or use NBP()"
-        raise ValueError(f"{self._rule} overflowed by sample {sample}{advice}")
+        place = f"sample {sample}" + f" of channel {channel}" * bool(self._channels)
+        raise ValueError(f"{self._rule} overflowed by {place}{advice}")
 
 
 def _after_fork() -> None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,11 +17,16 @@ from fastbp.files.characters import printable
 from fastbp.online.adaptive_filter import AdaptiveFilter
 from fastbp.online.gain import gain_db
 from fastbp.online.learner import OnlineLearner
+from fastbp.online.samples import as_signals
+from fastbp.online.state import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_ROUND = 4  # learners for each thread whose errors are held at once
+_Stream: TypeAlias = tuple[Any, Any]  # x, and d or None
+
+_ROUND = 4  # jobs for each thread whose errors are held at once
+_BANK_CHANNELS, _BANK_SAMPLES = 32, 1 << 18  # the most in one job
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,28 +80,70 @@ def run_learners(
     if callable(x) and d is not None:
         raise TypeError("a function that draws the stream returns d too; pass n by name")
 
-    def run(trial: int) -> tuple[Floats, float]:
+    def draw(trial: int) -> _Stream:
         stream: Any = x(np.random.default_rng([seed, trial])) if callable(x) else (x, d)
         inputs, targets = stream if isinstance(stream, tuple) else (stream, None)
         if targets is None and isinstance(learner, OnlineLearner):
             raise TypeError("an OnlineLearner needs the targets d")
-        try:
-            _, e = learner._with_seed(seed, trial).process(inputs, targets)
-        except ValueError as error:
-            raise ValueError(f"learner {trial}: {error}") from None
-        half = len(e) // 2
-        gain = gain_db(np.asarray(inputs if targets is None else targets)[half:], e[half:])
-        with np.errstate(over="ignore"):
-            return np.square(abs(e).reshape(len(e), -1), dtype=np.float64).mean(axis=1) / n, gain
+        return inputs, None if targets is inputs and isinstance(
+            learner, AdaptiveFilter
+        ) else targets
 
-    workers = min(_threads.thread_count(threads), n)
+    def run(trials: range) -> list[tuple[Floats, float]]:
+        streams = [draw(trial) if trial else first_stream for trial in trials]
+        return [
+            _share_and_gain(np.asarray(inputs if targets is None else targets), e, n)
+            for (inputs, targets), e in zip(
+                streams, _errors(learner, streams, seed, trials), strict=True
+            )
+        ]
+
+    workers, first_stream = min(_threads.thread_count(threads), n), draw(0)
+    size = min(_bank_size(learner, first_stream), -(-n // workers))
     mse, gains = None, np.empty(n)
     with _threads.thread_pool(workers) as pool:
-        for first in range(0, n, _ROUND * workers):
-            trials = range(first, min(first + _ROUND * workers, n))
-            for trial, (share, gain) in enumerate(_threads.in_order(pool, run, trials), first):
+        for first in range(0, n, _ROUND * workers * size):
+            starts = range(first, n, size)[: _ROUND * workers]
+            jobs = _threads.in_order(pool, run, [range(at, min(at + size, n)) for at in starts])
+            for trial, (share, gain) in enumerate(chain.from_iterable(jobs), first):
                 if mse is not None and len(share) != len(mse):
                     raise ValueError(f"streams of {len(mse)} and {len(share)} samples were drawn")
                 mse = share if mse is None else mse + share
                 gains[trial] = gain
     return LearningCurve(np.asarray(mse), gains, str(learner.rule))
+
+
+def _bank_size(learner: OnlineLearner | AdaptiveFilter, stream: _Stream) -> int:
+    if isinstance(learner, OnlineLearner) or learner.channels:
+        return 1
+    return max(min(_BANK_SAMPLES // (as_signals("x", stream[0]).size + 1), _BANK_CHANNELS), 1)
+
+
+def _errors(
+    learner: OnlineLearner | AdaptiveFilter, streams: list[_Stream], seed: int, trials: range
+) -> list[Array]:
+    if isinstance(learner, AdaptiveFilter) and len(trials) > 1:
+        with suppress(TypeError, ValueError):  # one by one, an error names its learner
+            bank = learner._with_seed(seed, trials[0], len(trials))
+            return list(bank.process(*map(_as_channels, zip(*streams, strict=True)))[1].T.copy())
+    errors = []
+    for trial, stream in zip(trials, streams, strict=True):
+        try:
+            errors.append(learner._with_seed(seed, trial).process(*stream)[1])
+        except ValueError as error:
+            raise ValueError(f"learner {trial}: {error}") from None
+    return errors
+
+
+def _as_channels(signals: tuple[Any, ...]) -> Any:
+    if all(each is None for each in signals):
+        return None
+    arrays = [as_signals("x", each) for each in signals]
+    return np.stack(arrays, axis=1, dtype=arrays[0].dtype, casting="no")
+
+
+def _share_and_gain(d: Array, e: Array, n: int) -> tuple[Floats, float]:
+    half = len(e) // 2
+    gain = gain_db(d[half:], e[half:])
+    with np.errstate(over="ignore"):
+        return np.square(abs(e).reshape(len(e), -1), dtype=np.float64).mean(axis=1) / n, gain

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from fastbp.online.samples import converted
 from fastbp.online.state import Array
 
-_LEAST_ROOM = 256
+_LEAST_ROOM = 256  # numbers
 
 
 class DelayLine(NamedTuple):
@@ -24,7 +25,8 @@ class DelayLine(NamedTuple):
 
     @classmethod
     def of(cls, past: Array) -> DelayLine:
-        memory = np.empty((2 * len(past) + _LEAST_ROOM, *past.shape[1:]), past.dtype)
+        room = len(past) + _LEAST_ROOM // math.prod(past.shape[1:]) + 1
+        memory = np.empty((len(past) + room, *past.shape[1:]), past.dtype)
         memory[: len(past)] = past
         return cls(memory, len(past), len(past))
 
@@ -33,9 +35,10 @@ class DelayLine(NamedTuple):
         return self.memory[self.end - self.kept : self.end]
 
     def followed_by(self, signal: Array, start: int, stop: int) -> Array:
-        """A copy of a stretch of the past followed by the signal."""
+        """A stretch of the past followed by the signal."""
         recent = signal[max(start - self.kept, 0) : max(stop - self.kept, 0)]
-        return np.concatenate([self.past[start:stop], converted(recent, self.memory.dtype.name)])
+        recent = converted(recent, self.memory.dtype.char)
+        return np.concatenate([self.past[start:stop], recent]) if start < self.kept else recent
 
     def extended(self, signal: Array) -> DelayLine:
         end = self.end + len(signal)

@@ -54,7 +54,10 @@ class OnlineLearner(Learner):
             raise ValueError(f"X has {len(inputs)} samples but d has {len(targets)}")
         with self._all_or_nothing():
             results = self._learn(
-                inputs, targets, lambda part: converted(inputs[part], self._dtype), step_sizes
+                inputs,
+                targets,
+                lambda part: (None, converted(inputs[part], self._dtype)),
+                step_sizes,
             )
             several = self._network.n_outputs > 1
             self._names = (
@@ -87,7 +90,7 @@ class OnlineLearner(Learner):
         with self._lock:
             for part in self._blocks(len(y)):
                 block = converted(inputs[part], self._dtype)
-                row = part.start + self._engine.run(block, False, y[part])
+                row = part.start + self._engine.run(None, block, y[part])
                 if row < part.stop:
                     require_finite("X", inputs, part, self._dtype)
                     raise ValueError(f"X[{row}] is so large that its prediction overflows")

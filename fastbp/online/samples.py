@@ -11,29 +11,31 @@ from fastbp.online.state import Array
 
 def as_samples(name: str, values: ArrayLike, columns: int) -> Array:
     """`values` as numbers of shape (samples, columns), or (samples,) for one column."""
-    if not np.ma.is_masked(values) and hasattr(values, "__array__"):
-        values = np.asarray(values)
-    if not (type(values) is np.ndarray and values.dtype.kind in "biuf"):
-        values = _checks.real_array(name, values)
+    values = _as_real_numbers(name, values)
     if values.shape[1:] != (columns,) and (values.ndim, columns) != (1, 1):
         wanted = "(samples,)" if columns == 1 else f"(samples, {columns})"
         raise ValueError(f"{name} must have shape {wanted}, not {values.shape}")
-    _checks.whole_number(f"the number of samples in {name}", len(values), 0, limits.MAX_ROWS)
     return values
 
 
 def as_signals(name: str, values: ArrayLike) -> Array:
-    """Real or complex numbers of shape (samples,) or (samples, signals)."""
+    """Real or complex numbers, with a row for each sample and up to two axes more."""
     _checks.check_length(name, values)
-    if not np.ma.is_masked(values) and np.iscomplexobj(values):
+    is_complex = not np.ma.is_masked(values) and np.iscomplexobj(values)
+    signals = np.asarray(values) if is_complex else _as_real_numbers(name, values)
+    if not 1 <= signals.ndim <= 3 or 0 in signals.shape[1:]:
+        raise ValueError(f"{name} must have shape (samples,), not {signals.shape}")
+    return signals
+
+
+def _as_real_numbers(name: str, values: ArrayLike) -> Array:
+    if not np.ma.is_masked(values) and hasattr(values, "__array__"):
         values = np.asarray(values)
-        as_samples(name, values.real, _columns(values))
-        return values
-    return as_samples(name, values, _columns(values))
-
-
-def _columns(values: ArrayLike) -> int:
-    return max(np.shape(values)[1], 1) if np.ndim(values) == 2 else 1
+    if not (type(values) is np.ndarray and values.dtype.kind in "biuf"):
+        values = _checks.real_array(name, values)
+    if values.ndim:
+        _checks.whole_number(f"the number of samples in {name}", len(values), 0, limits.MAX_ROWS)
+    return values
 
 
 def converted(values: Array, dtype: str) -> Array:

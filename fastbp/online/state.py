@@ -1,6 +1,7 @@
 """What a learner remembers, as named arrays that are the same on every CPU.
 
 Each array holds a part of the current state, and then that of the state shelved during a pause.
+Each of those has a row for each channel.
 """
 
 from __future__ import annotations
@@ -37,16 +38,18 @@ _STACKS_1 = {
 }
 
 
-def state_of(engine: Stream, dtype: str) -> State:
+def state_of(engine: Stream) -> State:
     current, shelved = engine.state(False), engine.state(True)
-    return {name: np.array([current[name], shelved[name]], dtype) for name in current}
+    return {name: np.stack([current[name], shelved[name]]) for name in current}
 
 
 def restore_state(engine: Stream, state: State, dtype: str) -> None:
     """Check a stored state against the engine's own, and load it."""
     if "guards" in state:
         state = _from_format_1(state)
-    own = state_of(engine, dtype)
+    own = state_of(engine)
+    if state["weights"].ndim == 2:  # before format 4, there were no channels
+        state = {name: state[name].reshape(2, 1, -1) for name in own}
     for name, like in own.items():
         check_part(name, state[name], like.shape, dtype)
         if not name.endswith(_MAY_BE_NEGATIVE) and (state[name] < 0).any():
@@ -69,12 +72,12 @@ def check_part(name: str, values: Array, shape: tuple[int, ...], dtype: str) -> 
     _checks.real_array(name, values)
 
 
-def weights_in_user_units(state: State, network: Network) -> Floats:
-    """The weights of a standardising learner, with its scaling folded in."""
+def weights_in_user_units(state: State, network: Network, channel: int) -> Floats:
+    """The weights of a standardising learner, with its scaling folded in, from one half."""
     inputs, targets = (
-        Scaling(state[f"{side}_centre"][0], state[f"{side}_spread"][0])
+        Scaling(state[f"{side}_centre"][channel], state[f"{side}_spread"][channel])
         for side in ("input", "target")
     )
-    layers = network.unflatten(state["weights"][0])
+    layers = network.unflatten(state["weights"][channel])
     outputs = targets if network.output == "linear" else None
     return network.flatten(in_user_units(layers, inputs, outputs))

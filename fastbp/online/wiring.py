@@ -6,13 +6,17 @@ and its imaginary part is (a, b)·(Im x, Re x).
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 from fastbp import _checks, limits
+from fastbp.online.samples import as_signals
 from fastbp.online.state import Array
+from fastbp.rules.base import Lines
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Wiring:
     feedback: int
     references: int = 1
     is_complex: bool = False
+    channels: int | None = None  # of a bank
+    predicts: bool = False  # x from its own past
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -32,24 +38,67 @@ class Wiring:
                 "references", self.references, 1, limits.MAX_REFERENCES
             ),
             is_complex=_checks.flag("is_complex", self.is_complex),
+            predicts=_checks.flag("predicts", self.predicts),
         )
+        if self.channels is not None:
+            channels = _checks.whole_number("channels", self.channels, 1, limits.MAX_CHANNELS)
+            vars(self)["channels"] = channels
+
+    def signals(self, x: ArrayLike, d: ArrayLike | None) -> tuple[Array, Array]:
+        """Checked arrays of the references and the targets, which without `d` are `x` itself."""
+        signal = self.references_in(x)
+        targets = signal if d is None or d is x else as_signals("d", d)
+        if self.channels is None and (targets.size != len(targets) or targets.ndim > 2):
+            hint = ": give channels= for a filter on each column" * (targets.ndim == 2)
+            raise ValueError(f"d must have shape (samples,), not {targets.shape}{hint}")
+        if self.channels and targets.shape[1:] != (self.channels,):
+            raise ValueError(f"d must have shape (samples, {self.channels}), not {targets.shape}")
+        if len(signal) != len(targets):
+            raise ValueError(f"x has {len(signal)} samples but d has {len(targets)}")
+        return signal, targets
+
+    def references_in(self, x: ArrayLike) -> Array:
+        """The channels of a bank may share theirs."""
+        signal = as_signals("x", x)
+        if self.channels is None:
+            if signal.ndim > 2:
+                raise ValueError(f"x must have shape (samples, references), not {signal.shape}")
+        elif signal.shape[1:2] != (self.channels,):
+            if signal.shape[1:2] not in ((), (1,)):
+                raise ValueError(
+                    f"x must have shape (samples, {self.channels}), not {signal.shape}"
+                )
+            column = signal[:, None] if signal.ndim == 1 else signal
+            return np.broadcast_to(column, (len(signal), self.channels, *signal.shape[2:]))
+        return signal
+
+    def shape_of(self, samples: int) -> tuple[int, ...]:
+        """Of so many targets."""
+        return (samples, self.channels) if self.channels else (samples,)
 
     def of_signals(self, x: Array, d: Array) -> Wiring:
         is_complex = "c" in (x.dtype.kind, d.dtype.kind)
-        return replace(self, references=x.size // len(x), is_complex=is_complex)
+        return replace(self, references=x.size // d.size, is_complex=is_complex, predicts=x is d)
 
     def of_weights(self, weights: Array) -> tuple[Wiring, Array]:
         """That of a linear filter with these weights, and the weights as real numbers."""
-        references, left = divmod(weights.size - self.feedback, self.taps)
+        size = weights.shape[1] if self.channels and weights.ndim == 2 else weights.size
+        references, left = divmod(size - self.feedback, self.taps)
         is_complex = weights.dtype.kind == "c"
-        wiring = replace(self, references=1 if left else max(references, 1), is_complex=is_complex)
+        wiring = replace(
+            self,
+            references=1 if left else max(references, 1),
+            is_complex=is_complex,
+            predicts=self.delay > 0,
+        )
         return wiring, as_real(weights, is_complex)
 
     def require(self, x: Array, d: Array | None = None) -> None:
         """Refuse signals of another kind than this. A complex filter also takes real ones."""
-        if x.size != len(x) * self.references:
-            wanted = "(samples,)" if self.references == 1 else f"(samples, {self.references})"
-            raise ValueError(f"x must have shape {wanted}, not {x.shape}")
+        if x.size != len(x) * (self.channels or 1) * self.references:
+            sizes = [*self.shape_of(0)[1:], *[self.references] * (self.references > 1)]
+            wanted = "".join(f", {size}" for size in sizes) or ","
+            raise ValueError(f"x must have shape (samples{wanted}), not {x.shape}")
         if not self.is_complex and (np.iscomplexobj(x) or (d is not None and np.iscomplexobj(d))):
             raise TypeError("this filter is for real numbers, not complex ones")
 
@@ -63,9 +112,9 @@ class Wiring:
         return (self.references * self.taps + self.feedback) * (1 + self.is_complex)
 
     @property
-    def filling(self) -> int:
-        """How many real samples read some of the zeros with which the delay lines start."""
-        return max(self.taps - 1, self.feedback) * (1 + self.is_complex)
+    def lines(self) -> Lines:
+        filling = max(self.taps - 1, self.feedback) * (1 + self.is_complex)
+        return Lines(filling, not self.is_complex, 0 if self.feedback else self.taps, self.predicts)
 
     @property
     def past_shape(self) -> tuple[int, ...]:
@@ -76,13 +125,20 @@ class Wiring:
         return self._shape(self.feedback, 1)
 
     def _shape(self, samples: int, signals: int) -> tuple[int, ...]:
-        columns = signals * (1 + self.is_complex)
+        columns = (self.channels or 1) * signals * (1 + self.is_complex)
         return (samples,) if columns == 1 else (samples, columns)
 
     def parts(self, signals: Array) -> Array:
         """With a real column for each real or imaginary part, as the delay lines hold them."""
-        shape = self._shape(len(signals), signals.shape[1] if signals.ndim == 2 else 1)
+        shape = self._shape(len(signals), math.prod(signals.shape[1:]) // (self.channels or 1))
         return as_real(signals, self.is_complex).reshape(shape)
+
+    def real_targets(self, targets: Array) -> Array:
+        """With a row for each real sample."""
+        if not self.is_complex:
+            return targets
+        parts = np.stack([targets.real, targets.imag], axis=1)
+        return parts.reshape(self.shape_of(2 * len(targets)))
 
     def samples_of(self, real_samples: slice) -> slice:
         step = 1 + self.is_complex
@@ -97,16 +153,17 @@ class Wiring:
             )
             for line, n in lines
         ]
-        rows = np.hstack([each[..., ::-1].reshape(len(each), -1) for each in windows])
+        count = self.channels or 1
+        rows = np.dstack([each[..., ::-1].reshape(len(each), count, -1) for each in windows])
         if self.is_complex:
-            rows = np.stack([rows.conj(), 1j * rows.conj()], axis=1).view(past.dtype)
+            rows = as_real(np.stack([rows.conj(), 1j * rows.conj()], axis=1), True)
         return rows.reshape(-1, self.inputs)
 
     def shaped(self, results: tuple[Array, ...], shape: tuple[int, ...]) -> tuple[Array, ...]:
         """Outputs, errors and any steps of the real samples, for targets of that shape."""
         if not self.is_complex:
             return results
-        y, e = (each.view(f"c{2 * each.itemsize}").reshape(shape) for each in results[:2])
+        y, e = ((each[::2] + 1j * each[1::2]).reshape(shape) for each in results[:2])
         return y, e, *(steps[::2] for steps in results[2:])
 
 
@@ -115,4 +172,4 @@ def as_real(values: Array, is_complex: bool) -> Array:
     if not is_complex:
         return values
     values = np.ascontiguousarray(values, np.result_type(values, np.complex64))
-    return values.reshape(-1).view(values.real.dtype)
+    return values.view(values.real.dtype)

@@ -49,7 +49,8 @@ def resolve_online_rule(rule: Rule | str) -> Rule:
     found = _resolve(rule, "online rule", ONLINE_RULES)
     if not found.online_kernel:
         raise TypeError(
-            f"a stream is learnt by Kalman(), NBP(), NBP.plain() or OnlineBP(rate), not {rule!r}"
+            "a stream is learnt by Kalman(), BlockKalman(), NBP(), NBP.plain() or OnlineBP(rate), "
+            f"not {rule!r}"
         )
     return found
 

@@ -39,6 +39,8 @@ class Lines(NamedTuple):
 
     filling: int  # the samples that read some of the zeros with which they start
     is_real: bool
+    taps: int  # of each reference; 0 if there is feedback too
+    predicts: bool  # a signal from its own past
 
 
 def setting(default: float | None, **bounds: float) -> Any:

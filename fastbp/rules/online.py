@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fastbp.rules.base import DEFAULT_RATE, Lines, Rule, Trainable, setting
 _COST_OF_A_PASS = 10  # in batch evaluations, roughly
 # The most weights for which "auto" takes Kalman's step, whose cost is their square.
 _KALMAN_LINE, _KALMAN_NETWORK = 129, 300
+_FEWEST_BLOCK_TAPS = 32  # a reference pays for 128 in any case
 
 
 @dataclass(frozen=True)
@@ -107,18 +108,54 @@ class Kalman(Rule):
         }
 
 
+@dataclass(frozen=True)
+class BlockKalman(Rule):
+    """Kalman's step for each frequency, every 128 samples: for long linear filters, as on echo.
+
+    It holds through noise and double talk. Its outputs are not delayed.
+    """
+
+    name = "block-kalman"
+    online_kernel = "long"
+    guarded: ClassVar[bool] = True
+
+    @staticmethod
+    def can_learn(network: Network, lines: Lines | None) -> bool:
+        is_linear = len(network.layers) == 1 and network.output == "linear"
+        return is_linear and lines is not None and lines.is_real and lines.taps > 0
+
+    def online_settings(self, network: Network, lines: Lines | None = None) -> dict[str, float]:
+        if lines is None or not self.can_learn(network, lines):
+            raise ValueError(
+                "block-kalman is for a linear AdaptiveFilter of real signals, without feedback"
+            )
+        return {"taps": lines.taps, "references": network.n_inputs // lines.taps}
+
+
 def is_guarded(rule: Rule) -> bool:
-    return isinstance(rule, NBP | Kalman) and rule.guarded
+    return isinstance(rule, NBP | Kalman | BlockKalman) and rule.guarded
+
+
+def work_of_a_sample(rule: Rule, network: Network) -> int:
+    """Roughly, in multiplications."""
+    if isinstance(rule, BlockKalman):
+        return network.n_weights // 4 + 1
+    return int(network.n_weights ** (2 if isinstance(rule, Kalman) else 1))
 
 
 def is_auto(rule: Rule | str) -> bool:
     return isinstance(rule, str) and rule.lower() == "auto"
 
 
-def choose_online_rule(network: Network, dtype: str, weights_given: bool) -> Rule:
-    """Kalman's step where it is affordable, and NBP's elsewhere."""
+def choose_online_rule(
+    network: Network, lines: Lines | None, dtype: str, weights_given: bool
+) -> Rule:
+    """Kalman's step where it is affordable, whole or for each frequency, and NBP's elsewhere."""
     # A network's P needs standardised data, and more digits than float32 has.
     network_fits = dtype == "float64" and not weights_given
     most = {1: _KALMAN_LINE, 2: _KALMAN_NETWORK * network_fits}.get(len(network.layers), 0)
-    suits = network.n_outputs == 1 and network.output == "linear" and network.n_weights <= most
-    return Kalman() if suits else NBP()
+    if network.n_outputs == 1 and network.output == "linear" and network.n_weights <= most:
+        return Kalman()
+    # A step for each frequency settles badly if the target is the input's own future.
+    is_long = lines is not None and lines.taps >= _FEWEST_BLOCK_TAPS and not lines.predicts
+    return BlockKalman() if is_long and BlockKalman.can_learn(network, lines) else NBP()

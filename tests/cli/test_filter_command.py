@@ -156,3 +156,25 @@ def test_all_channels():
     assert list(written) == ["output 1", "error 1", "output 3", "error 3"]
     expected = fb.AdaptiveFilter(32).process(FAR / 32768, (-MIC // 2) / 32768)
     np.testing.assert_allclose(written[["output 3", "error 3"]].T, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("options", "panels"),
+    [
+        ("mic.wav", ["Gain", "Spectrum", "The last samples"]),
+        ("short.wav", ["Gain"]),
+        ("mic.wav --reference far.wav", ["Removed", "Spectrum", "Impulse response"]),
+        ("both.csv --reference far --hidden 2 --taps 3", ["Removed", "cycles a sample"]),
+    ],
+)
+def test_the_plot_suits_the_job(options, panels):
+    assert main(["filter", *options.split(), "--plot", "plot.svg"]) == 0
+    assert all(panel in Path("plot.svg").read_text() for panel in panels)
+
+
+def test_a_filter_shorter_than_the_echo_says_so(capsys):
+    room = np.random.default_rng(1).normal(size=100) * 0.97 ** np.arange(100) / 10
+    wavfile.write("room.wav", 8000, lfilter(room, 1, FAR).astype(np.int16))
+    for taps, is_short in (("32", True), ("128", False)):
+        assert main(["filter", "room.wav", "--reference", "far.wav", "--taps", taps]) == 0
+        assert ("try --taps" in capsys.readouterr().out) == is_short

@@ -121,7 +121,8 @@ def test_the_weights_with_their_linear_path_are_a_networks():
     [
         (fb.AdaptiveFilter(128), "kalman"),
         (fb.AdaptiveFilter(10, (16,)), "kalman"),
-        (fb.AdaptiveFilter(256), "nbp"),
+        (fb.AdaptiveFilter(130), "block-kalman"),
+        (fb.AdaptiveFilter(256, feedback=1), "nbp"),
         (fb.AdaptiveFilter(10, (64,)), "nbp"),
         (fb.AdaptiveFilter(10, (16,), dtype="float32"), "nbp"),
         (fb.AdaptiveFilter(4, output="tanh"), "nbp"),

@@ -3,7 +3,7 @@
 # It serves one hidden layer, one output and at most 512 rows. So few rows are never quiet
 # for long enough to set off a stream's other guards.
 
-cimport fastbp.engine.batch.lane_step as nbp
+cimport fastbp.engine.online.lane_step as nbp
 from fastbp.engine.batch.protocol cimport Trials
 from fastbp.engine.evaluation.packing cimport place_of
 from fastbp.engine.evaluation.problem cimport LANE_ROWS, Problem, block_at

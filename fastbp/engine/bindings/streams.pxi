@@ -1,13 +1,15 @@
-# An online learner. fastbp/engine/streams.pyi describes it.
+# Online learners. fastbp/engine/streams.pyi describes it.
 
 cimport cython
 from cpython.buffer cimport PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.string cimport memcpy, strcmp
 
+cimport fastbp.engine.online.bank as bank
 cimport fastbp.engine.online.learner as online
 cimport fastbp.engine.online.stream as stream
 from fastbp.engine.maths.simd cimport real
 from fastbp.engine.network.shape cimport Shape
+from fastbp.engine.online.lane_filters cimport CHUNK
 from fastbp.engine.online.layers cimport exchange_weights
 from fastbp.engine.online.lines cimport vecs_for
 from fastbp.engine.online.scaling cimport Scaling
@@ -21,6 +23,7 @@ cdef dict rows_of(online.Learner* learner, const online.Rule* rule):
     """The addresses and lengths of the state's rows, by the names that files know them by."""
     cdef Py_ssize_t inputs = learner.inputs
     cdef Scaling side
+    cdef object guards = learner.guards[0]
     rows = {"probe_weights": (<size_t>learner.probe, inputs),
             "probe_mean": (<size_t>(learner.probe + vecs_for(inputs)), inputs)}
     for name, length in (("input", inputs), ("target", learner.outputs)):
@@ -35,6 +38,8 @@ cdef dict rows_of(online.Learner* learner, const online.Rule* rule):
             f"{name}_squares": (<size_t>side.squares, length),
             f"{name}_gathered": (<size_t>side.gathered, 1),
         }
+    for place, name in enumerate(guards):
+        rows[name] = <size_t>learner.guards + place * sizeof(real), 1
     if rule.memory_reals:
         rows["rule_memory"] = <size_t>learner.memory, rule.memory_reals
         rows["output_biases"] = <size_t>learner.stack.last.biases, learner.outputs
@@ -76,126 +81,134 @@ cdef class Stream:
     cdef Arena arena
     cdef Shape shape
     cdef online.Rule rule
-    cdef online.Learner learner
-    cdef void* marked
-    cdef Py_ssize_t marked_bytes
+    cdef bank.Bank bank
+    cdef Py_ssize_t spacing  # numbers from one channel's memory to the next one's
+    cdef real* marked
     cdef real* sample  # the inputs of `step`, then its target, output and error
 
-    def __cinit__(self, layers, str kernel, dict settings, bint standardised):
+    def __cinit__(self, layers, str kernel, dict settings, bint standardised,
+                  Py_ssize_t channels=1):
+        cdef Py_ssize_t channel
         self.arena = Arena()
         self.shape = read_shape(layers, self.arena)
         self.rule = online_rule(kernel, settings)
-        online.set_up(
-            &self.learner, &self.shape, &self.rule, standardised,
-            <real*>self.arena.take(online.reals_needed(&self.shape, &self.rule), sizeof(real)))
-        self.marked_bytes = 2 * self.learner.state_reals * sizeof(real)
-        self.marked = self.arena.take(self.marked_bytes, 1)
-        self.sample = <real*>self.arena.take(self.shape.inputs + 3, sizeof(real))
+        if channels < 1:
+            raise ValueError("the engine needs a channel")
+        self.spacing = online.reals_needed(&self.shape, &self.rule)
+        cdef real* memory = <real*>self.arena.take(channels, self.spacing * sizeof(real))
+        self.bank.channels, self.bank.inputs = channels, self.rule.inputs or self.shape.inputs
+        self.bank.learners = <online.Learner*>self.arena.take(channels, sizeof(online.Learner))
+        self.bank.window = <real*>self.arena.take(CHUNK + self.bank.inputs, sizeof(real))
+        for channel in range(channels):
+            online.set_up(self.bank.learners + channel, &self.shape, &self.rule, standardised,
+                          memory + channel * self.spacing)
+        self.marked = <real*>self.arena.take(channels,
+                                             2 * self.bank.learners.state_reals * sizeof(real))
+        self.sample = <real*>self.arena.take(self.bank.inputs + 3, sizeof(real))
 
-    @property
-    def saw_unreachable(self):
-        return self.learner.guards.saw_unreachable != 0
-
-    @property
-    def saw_overflow(self):
-        return self.learner.guards.saw_overflow != 0
+    def noticed(self):
+        cdef Py_ssize_t channel, unreachable = 0, overflows = 0
+        for channel in range(self.bank.channels):
+            unreachable |= self.bank.learners[channel].guards.saw_unreachable != 0
+            overflows |= self.bank.learners[channel].guards.saw_overflow != 0
+        return unreachable, overflows
 
     def state(self, bint shelved):
-        cdef online.Learner* learner = &self.learner
-        cdef Py_ssize_t length
-        cdef size_t start
-        cdef object guards
-        dtype = f"f{sizeof(real)}"
-        state = {"weights": empty(self.shape.weights, dtype)}
-        self.swap_halves(shelved)
-        try:
-            self.exchange_weights(state["weights"], False)
-            for name, (start, length) in rows_of(learner, &self.rule).items():
-                state[name] = row = empty(length, dtype)
-                memcpy(address(row, length, sizeof(real), True), <void*>start,
-                       length * sizeof(real))
-            guards = learner.guards[0]
-            return state | guards
-        finally:
-            self.swap_halves(shelved)
+        rows = rows_of(self.bank.learners, &self.rule) | {"weights": (0, self.shape.weights)}
+        state = {name: empty((self.bank.channels, row[1]), f"f{sizeof(real)}")
+                 for name, row in rows.items()}
+        self.exchange(state, shelved, False)
+        return state
 
     def restore(self, dict state, bint shelved):
-        cdef online.Learner* learner = &self.learner
-        cdef Py_ssize_t length
+        self.exchange(state, shelved, True)
+
+    cdef exchange(self, dict state, bint shelved, bint load):
+        cdef Py_ssize_t length, channel, channels = self.bank.channels
         cdef size_t start
+        cdef real* own
+        cdef real* other
         self.swap_halves(shelved)
         try:
-            self.exchange_weights(state["weights"], True)
-            for name, (start, length) in rows_of(learner, &self.rule).items():
-                memcpy(<void*>start, address(state[name], length, sizeof(real)),
-                       length * sizeof(real))
-            learner.guards[0] = state
+            self.exchange_weights(state["weights"], load)
+            for name, (start, length) in rows_of(self.bank.learners, &self.rule).items():
+                other = <real*>address(state[name], channels * length, sizeof(real), not load)
+                for channel in range(channels):
+                    own = <real*>start + channel * self.spacing
+                    memcpy(own if load else other, other if load else own, length * sizeof(real))
+                    other += length
         finally:
             self.swap_halves(shelved)
 
-    def load_weights(self, weights):
-        self.exchange_weights(weights, True)
-
-    cdef exchange_weights(self, flat, bint load):
-        exchange_weights(&self.learner.stack, self.learner.biased,
-                         <real*>address(flat, self.shape.weights, sizeof(real), not load), load)
+    cpdef exchange_weights(self, weights, bint load):
+        cdef Py_ssize_t channel, size = self.shape.weights
+        cdef real* flat = <real*>address(weights, self.bank.channels * size, sizeof(real), not load)
+        for channel in range(self.bank.channels):
+            exchange_weights(&self.bank.learners[channel].stack, self.bank.learners.biased,
+                             flat + channel * size, load)
 
     cdef void swap_halves(self, bint wanted) noexcept:
-        cdef real* current = <real*>self.learner.guards
-        cdef real* shelved = <real*>self.learner.shelved
-        cdef Py_ssize_t j
-        for j in range(self.learner.state_reals if wanted else 0):
-            current[j], shelved[j] = shelved[j], current[j]
+        cdef Py_ssize_t channel, j, size = self.bank.learners.state_reals
+        cdef real* state
+        for channel in range(self.bank.channels if wanted else 0):
+            state = <real*>self.bank.learners[channel].guards
+            for j in range(size):
+                state[j], state[size + j] = state[size + j], state[j]
 
     cpdef void mark(self) noexcept:
-        memcpy(self.marked, self.learner.guards, self.marked_bytes)
+        self.exchange_marked(False)
 
     cpdef void undo(self) noexcept:
-        memcpy(self.learner.guards, self.marked, self.marked_bytes)
+        self.exchange_marked(True)
 
-    def run(self, x, bint sliding, y, d=None, e=None, steps=None):
-        cdef online.Block block = online.Block(0, NULL, self.shape.inputs, NULL, NULL, NULL, NULL)
-        cdef Py_ssize_t values = borrow(y, sizeof(real), True, <void**>&block.y), done
-        block.count = values // self.shape.outputs
+    cdef void exchange_marked(self, bint back) noexcept:
+        cdef Py_ssize_t channel
+        cdef real* marked = self.marked
+        for channel in range(self.bank.channels):
+            marked = online.exchange_state(self.bank.learners + channel, marked, back)
+
+    def run(self, earlier, x, y, d=None, e=None, steps=None):
+        cdef Py_ssize_t channels = self.bank.channels, inputs = self.bank.inputs, done
+        cdef online.Block block = online.Block(
+            0, NULL, channels * (inputs if earlier is None else 1), NULL, NULL, NULL, NULL,
+            channels)
+        cdef Py_ssize_t values = borrow(y, sizeof(real), True, <void**>&block.y)
+        block.count = values // (channels * self.shape.outputs)
         if block.count == 0:
             return 0
-        if sliding:
-            block.x = <real*>address(x, block.count + self.shape.inputs - 1, sizeof(real))
-            block.x, block.x_step = block.x + block.count - 1, -1
-        else:
-            block.x = <real*>address(x, block.count * self.shape.inputs, sizeof(real))
+        block.x = <real*>address(x, block.count * block.x_step, sizeof(real))
+        cdef const real* before = NULL
+        if earlier is not None and inputs > 1:
+            before = <real*>address(earlier, (inputs - 1) * channels, sizeof(real))
         if d is not None:
             block.d = <real*>address(d, values, sizeof(real))
             block.e = <real*>address(e, values, sizeof(real), True)
         if steps is not None:
-            block.steps = <real*>address(steps, block.count, sizeof(real), True)
+            block.steps = <real*>address(steps, block.count * channels, sizeof(real), True)
         with nogil:
-            if block.d == NULL:
-                done = stream.predict(&self.learner, block)
-            else:
-                done = stream.learn(&self.learner, block)
+            done = bank.run(&self.bank, before, block)
         return done
 
     def simulate(self, x, Py_ssize_t feedback, y):
         cdef real* outputs
         cdef Py_ssize_t done, count = borrow(y, sizeof(real), True, <void**>&outputs)
-        cdef real* rows = <real*>address(x, count * self.shape.inputs, sizeof(real), True)
-        if self.shape.outputs != 1 or not 0 <= feedback <= self.shape.inputs:
+        cdef real* rows = <real*>address(x, count * self.bank.inputs, sizeof(real), True)
+        if self.shape.outputs != 1 or not 0 <= feedback <= self.bank.inputs:
             raise ValueError("the engine feeds one output back, to some of the inputs")
         with nogil:
-            done = stream.simulate(&self.learner, rows, count, feedback, outputs)
+            done = bank.simulate(&self.bank, rows, count, feedback, outputs)
         return done
 
     def step(self, x, d):
-        cdef real* target = self.sample + self.shape.inputs
-        cdef const Guards* now = self.learner.guards
-        cdef const Guards* before = <const Guards*>self.marked
-        if not (self.shape.outputs == 1 and read_floats(x, self.shape.inputs, self.sample)
-                and read_floats(d, 1, target)):
+        cdef real* target = self.sample + self.bank.inputs
+        cdef const Guards* now = self.bank.learners.guards
+        cdef Guards before = now[0]
+        if not (self.shape.outputs == self.bank.channels == 1
+                and read_floats(x, self.bank.inputs, self.sample) and read_floats(d, 1, target)):
             return None
         self.mark()
-        if (stream.learn(&self.learner, online.Block(1, self.sample, 0, target, target + 1,
-                                                     target + 2, NULL))
+        if (stream.learn(self.bank.learners, online.Block(1, self.sample, 0, target, target + 1,
+                                                          target + 2, NULL, 1))
                 and now.saw_unreachable == before.saw_unreachable
                 and now.saw_overflow == before.saw_overflow):
             return <double>target[1]

@@ -61,6 +61,8 @@ cdef extern from "tile.h" nogil:
     void multiply(const Product* product) noexcept
     void multiply_pairs(const vec* a, Py_ssize_t rows, const vec* b, Py_ssize_t columns,
                         Py_ssize_t stride, Py_ssize_t vecs, vec* sums) noexcept
+    void transpose_square(const real* source, Py_ssize_t source_row, Py_ssize_t rows, real* to,
+                          Py_ssize_t to_row) noexcept
     void transpose(const real* source, Py_ssize_t source_row, Py_ssize_t rows, Py_ssize_t columns,
                    real* to, Py_ssize_t to_row) noexcept
 

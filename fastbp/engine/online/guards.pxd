@@ -3,16 +3,11 @@
 from fastbp.engine.maths.algebra cimport clear
 from fastbp.engine.maths.simd cimport real, splat, vec
 from fastbp.engine.online.lines cimport add_scaled, inner, power_of, vecs_for
-from fastbp.engine.online.stream_step cimport BEFORE_HOLD, Guards, Loudness, is_moderate
+from fastbp.engine.online.stream_step cimport BEFORE_HOLD, Guards, is_moderate
 
 cdef enum:
     SHORTEST_PROBE = 256  # samples
     LONGEST_PAUSE = 1000000  # samples
-
-
-cdef inline bint fitted_to_noise(const Guards* guards, Loudness loudness) noexcept nogil:
-    """Whether the input has grown loud, and the weights do far worse than none at all."""
-    return loudness.loud and guards.error_level > <real>2 * guards.target_level
 
 
 cdef inline bint probe(Guards* guards, vec* weights, vec* x, Py_ssize_t inputs, bint centred,

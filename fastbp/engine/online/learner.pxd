@@ -4,6 +4,7 @@
 # function `describe` that returns its `Rule`. Predicting, scaling and the guards are sample.pxd's.
 
 from libc.math cimport INFINITY
+from libc.string cimport memcpy
 
 from fastbp.engine.maths.simd cimport lane_of, real, round_up, splat, vec
 from fastbp.engine.network.activation cimport activated, slope_reads_net
@@ -23,6 +24,11 @@ cdef struct Block:
     real* y
     real* e
     real* steps
+    Py_ssize_t channels  # that take turns in `d`, `y`, `e` and `steps`
+
+cdef struct Learner
+
+ctypedef Py_ssize_t (*Run)(Learner* learner, Block block) noexcept nogil
 
 cdef struct Rule:
     int kernel  # set by the dispatcher
@@ -30,6 +36,9 @@ cdef struct Rule:
     bint guarded  # wants the guards of guards.pxd around its update
     real low, high  # the targets that they let through
     Py_ssize_t memory_reals  # that it keeps from one sample to the next
+    # A rule that keeps its own delay lines takes whole blocks, of so many inputs a sample.
+    Run run
+    Py_ssize_t inputs
 
 cdef struct Learner:
     # The rule's facts, apart, so that they can be restated as constants.
@@ -37,6 +46,7 @@ cdef struct Learner:
     const void* settings
     bint guarded, standardised
     real low, high
+    Run run
 
     Stack stack
     Py_ssize_t inputs, outputs
@@ -61,6 +71,7 @@ cdef inline Rule make_rule(const void* settings, size_t settings_bytes) noexcept
     cdef Rule rule
     rule.kernel, rule.settings = -1, stored(settings, settings_bytes)
     rule.guarded, rule.low, rule.high, rule.memory_reals = False, -INFINITY, INFINITY, 0
+    rule.run, rule.inputs = NULL, 0
     return rule
 
 
@@ -132,10 +143,27 @@ cdef inline void set_up(Learner* learner, const Shape* shape, Rule* rule, bint s
     learner.stack.last = learner.stack.stages + shape.depth - 1
     learner.kernel, learner.standardised = rule.kernel, standardised
     learner.settings = rule.settings.values
-    learner.guarded = rule.guarded
+    learner.guarded, learner.run = rule.guarded, rule.run
     learner.low, learner.high = rule.low, rule.high
     learner.inputs, learner.outputs = shape.inputs, shape.outputs
     learner.biased = shape.layers[0].columns > shape.inputs
     learner.stack.bias = learner.biased
     if not standardised:
         learner.raw_input = learner.stack.stages.input
+
+
+cdef inline real* _exchange(real* start, real* end, real* copy, bint back) noexcept nogil:
+    memcpy(start if back else copy, copy if back else start, (end - start) * sizeof(real))
+    return copy + (end - start)
+
+
+cdef inline real* exchange_state(const Learner* learner, real* copy, bint back) noexcept nogil:
+    """Copy all of the state that can change, or copy it back. Returns the end of the copy."""
+    cdef real* half = <real*>learner.guards
+    cdef Py_ssize_t scaling = <real*>learner.input_scaling.centre - half
+    cdef Py_ssize_t probe = <real*>learner.probe - half
+    while half <= <real*>(learner.shelved if learner.guarded else learner.guards):
+        copy = _exchange(half, half + (probe if learner.standardised else scaling), copy, back)
+        copy = _exchange(half + probe, half + learner.state_reals, copy, back)
+        half += learner.state_reals
+    return copy

@@ -40,6 +40,11 @@ cdef inline real power_of(const vec* a, Py_ssize_t vecs) noexcept nogil:
     return inner(a, 1, a, vecs)
 
 
+cdef inline real total_of(const vec* a, Py_ssize_t vecs) noexcept nogil:
+    cdef vec one = splat(1)
+    return inner(&one, 0, a, vecs)
+
+
 cdef inline void add_scaled(real factor, const vec* along, Py_ssize_t vecs, vec* to) noexcept nogil:
     cdef Py_ssize_t v
     for v in range(vecs):

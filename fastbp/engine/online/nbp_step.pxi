@@ -4,7 +4,7 @@
 #     η = μ / (‖∇y‖² + ε)        Δw = η e ∇y
 #
 # The guards set ε and limit e from running levels; docs/streams.md says which stream needs each.
-# stream_step.pxd includes this text for one learner, and batch/lane_step.pxd for one in each lane.
+# stream_step.pxd includes this text for one learner, and lane_step.pxd for one in each lane.
 
 cdef enum:
     LEVEL_MEMORY = 1000  # samples
@@ -73,3 +73,8 @@ cdef inline vec limited_error(Guards* guards, Loudness loudness, vec error,
     guards.error_level = where(telling, errors + share * (error - errors), errors)
     guards.target_level = where(telling, targets + share * (target - targets), targets)
     return error
+
+
+cdef inline mask fitted_to_noise(const Guards* guards, Loudness loudness) noexcept nogil:
+    """Whether the input has grown loud, and the weights do far worse than none at all."""
+    return loudness.loud & less(splat(2) * guards.target_level, guards.error_level)

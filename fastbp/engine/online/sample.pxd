@@ -136,8 +136,8 @@ cdef inline bint learn(Learner* learner, const real* x, const real* d, real* y, 
         if shallow and learner.biased:
             # The bias gets an input as strong as the others, whatever their units.
             stack.bias = learner.guards.input_level / <real>learner.inputs or 1
-        if (shallow and stack.last.activation == LINEAR and guards.fitted_to_noise(learner.guards,
-                                                                                   loudness)):
+        if (shallow and stack.last.activation == LINEAR
+                and nbp.fitted_to_noise(learner.guards, loudness)):
             clear(stack.last.weights, learner.outputs * stack.last.input_vecs)
             clear(learner.direction, stack.last.unit_vecs)
     stack.stages.power, learner.miss = power + stack.bias, e[0]

@@ -31,7 +31,7 @@ cdef inline Py_ssize_t _learn_linear_unit(Learner* learner, Block block) noexcep
     cdef int kernel = learner.kernel
     cdef vec* weights = learner.stack.last.weights
     cdef Py_ssize_t inputs = learner.inputs, vecs = learner.stack.last.input_vecs, n, v, k
-    cdef Py_ssize_t whole = inputs // (CHAINS * LANES) * CHAINS
+    cdef Py_ssize_t whole = inputs // (CHAINS * LANES) * CHAINS, at
     cdef real* bias = <real*>learner.stack.last.biases
     cdef real offset = bias[0], bias_power = learner.stack.bias, pull = 0, power, step, y, e
     cdef const real* earlier = block.x
@@ -39,7 +39,7 @@ cdef inline Py_ssize_t _learn_linear_unit(Learner* learner, Block block) noexcep
     cdef vec products[CHAINS]
     cdef vec powers[CHAINS]
     for n in range(block.count):
-        x = block.x + n * block.x_step
+        x, at = block.x + n * block.x_step, n * block.channels
         for k in range(CHAINS):
             products[k] = powers[k] = splat(0)
         v = 0
@@ -56,12 +56,12 @@ cdef inline Py_ssize_t _learn_linear_unit(Learner* learner, Block block) noexcep
         power = fold(powers, CHAINS) + bias_power
         step = dispatch.linear_rate(kernel, learner.settings, power) if power > 0 else 0
         y = fold(products, CHAINS) + offset
-        e = block.d[n] - y
+        e = block.d[at] - y
         if not (power <= REAL_MAX and magnitude(e) <= REAL_MAX):
             return n
-        block.y[n], block.e[n] = y, e
+        block.y[at], block.e[at] = y, e
         if block.steps != NULL:
-            block.steps[n] = step
+            block.steps[at] = step
         pull, earlier = step * e, x
         offset += bias_power * pull
     for v in range(vecs):
@@ -74,12 +74,12 @@ cdef inline Py_ssize_t _learn_each(Learner* learner, Block block) noexcept nogil
     cdef Py_ssize_t n, at
     cdef real step
     for n in range(block.count):
-        at = n * learner.outputs
+        at = n * block.channels * learner.outputs
         if not sample.learn(learner, block.x + n * block.x_step, block.d + at, block.y + at,
                             block.e + at, &step):
             return n
         if block.steps != NULL:
-            block.steps[n] = step
+            block.steps[n * block.channels] = step
     return block.count
 
 
@@ -114,6 +114,8 @@ cdef inline Py_ssize_t learn(Learner* learner, Block block) noexcept nogil:
     cdef bint one_linear_output = learner.outputs == 1 and learner.stack.last.activation == LINEAR
     cdef bint usual = not hidden_layers or (hidden_layers == 1 and first.activation == TANH
                                             and learner.standardised)
+    if learner.run != NULL:
+        return learner.run(learner, block)
     if one_linear_output and not (hidden_layers or learner.guarded or learner.memory != NULL):
         done = _learn_linear_unit(learner, block)
     elif one_linear_output and usual and learner.kernel == dispatch.NBP:
@@ -129,22 +131,12 @@ cdef inline Py_ssize_t predict(Learner* learner, Block block) noexcept nogil:
     cdef Py_ssize_t n
     cdef const real* x
     cdef real* y
+    if learner.run != NULL:
+        return learner.run(learner, block)
     for n in range(block.count):
-        x, y = block.x + n * block.x_step, block.y + n * learner.outputs
+        x, y = block.x + n * block.x_step, block.y + n * block.channels * learner.outputs
         sample.take_in(learner, x)
         sample.respond(learner, y)
         if not (all_finite(x, learner.inputs) and all_finite(y, learner.outputs)):
             return n
     return block.count
-
-
-cdef inline Py_ssize_t simulate(Learner* learner, real* rows, Py_ssize_t count, Py_ssize_t feedback,
-                                real* y) noexcept nogil:
-    """`predict` one output, and write it among the last `feedback` inputs of the rows after."""
-    cdef Py_ssize_t n, k, inputs = learner.inputs
-    for n in range(count):
-        for k in range(min(n, feedback)):
-            rows[(n + 1) * inputs - feedback + k] = y[n - 1 - k]
-        if not predict(learner, Block(1, rows + n * inputs, 0, NULL, y + n, NULL, NULL)):
-            return n
-    return count

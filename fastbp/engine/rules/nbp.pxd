@@ -5,7 +5,7 @@
 from libc.string cimport memset
 
 cimport fastbp.engine.batch.lane_pass as lane_pass
-cimport fastbp.engine.batch.lane_step as lane_step
+cimport fastbp.engine.online.lane_step as lane_step
 cimport fastbp.engine.online.dispatch as dispatch
 cimport fastbp.engine.online.rules.nbp as online
 cimport fastbp.engine.online.sample as sample

@@ -7,4 +7,4 @@ from fastbp.engine.maths.simd cimport (
 cdef struct Guards:
     vec samples, input_level, gradient_level, error_level, target_level, quiet_run
 
-include "../online/nbp_step.pxi"
+include "nbp_step.pxi"

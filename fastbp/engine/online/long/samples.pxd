@@ -1,0 +1,118 @@
+# A long linear filter, sample by sample. Its first 128 taps are applied here, and the rest was
+# prepared at the end of the last block.
+
+cimport fastbp.engine.online.long.blocks as blocks
+cimport fastbp.engine.online.stream_step as nbp
+from fastbp.engine.maths.fourier cimport BLOCK, find_roots
+from fastbp.engine.maths.simd cimport LANES, REAL_MAX, mul_add, real, splat, vec
+from fastbp.engine.online.learner cimport Block, Learner, Rule, make_rule
+from fastbp.engine.online.lines cimport magnitude, within
+from fastbp.engine.online.long.state cimport (
+    Filter, Line, Settings, filter_reals, line_of, open_filter, taps_of,
+)
+
+cdef enum:
+    TOGETHER = 8  # vectors of outputs
+
+
+cdef inline bint _can_square(real value) noexcept nogil:
+    return nbp.is_moderate(value * value)
+
+
+cdef inline void _take_in(const Filter* fir, nbp.Guards* guards, const real* x, Py_ssize_t step,
+                          Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t reference, n
+    cdef Line* line
+    cdef real value
+    for reference in range(fir.references):
+        line = line_of(fir, reference)
+        for n in range(count):
+            value = x[n * step + reference]
+            if not _can_square(value):
+                value, guards.saw_overflow = line.centre, 1
+            line.samples[BLOCK + first + n] = value
+
+
+cdef inline void _respond(const Filter* fir, Py_ssize_t first, vec* outputs) noexcept nogil:
+    """Some vectors of outputs. Those of samples yet to come mean nothing."""
+    cdef vec sums[TOGETHER]
+    cdef const real* x
+    cdef const real* weights
+    cdef Py_ssize_t reference, i, k
+    for k in range(TOGETHER):
+        sums[k] = (<const vec*>(fir.shared.late + first))[k]
+    for reference in range(fir.references):
+        x = line_of(fir, reference).samples + <Py_ssize_t>BLOCK + first
+        weights = fir.weights + reference * fir.taps
+        for i in range(taps_of(fir, 0)):
+            for k in range(TOGETHER):
+                sums[k] = mul_add(splat(weights[i]), (<const vec*>(x - i))[k], sums[k])
+    for k in range(TOGETHER):
+        outputs[k] = sums[k]
+
+
+cdef inline real _believed(const Filter* fir, nbp.Guards* guards, real target,
+                           real error) noexcept nogil:
+    cdef real size = magnitude(target - fir.levels.offset)
+    cdef real limit = nbp.limited_error(guards, nbp.Loudness(True, False, 0), magnitude(error),
+                                        size)
+    # The last word's level counts too: in the gap after it, even a fair filter does harm.
+    fir.levels.target_level = max(guards.target_level, <real>0.999 * fir.levels.target_level)
+    if guards.error_level > <real>1.5 * fir.levels.target_level and fir.levels.offset_weight > 0:
+        fir.levels.muted = 1
+    return within(error, -limit, limit)
+
+
+cdef inline Py_ssize_t _run(Learner* learner, Block block) noexcept nogil:
+    cdef Filter fir
+    cdef nbp.Guards guards = learner.guards[0]
+    cdef real outputs[BLOCK]
+    cdef real y
+    cdef bint ready = False, heard
+    cdef Py_ssize_t done = 0, first, count, n, at
+    open_filter(&fir, learner)
+    while done < block.count:
+        first = <Py_ssize_t>within(fir.levels.filled, 0, BLOCK - 1)
+        count = min(block.count - done, BLOCK - first)
+        if not ready and (first + count == BLOCK or not fir.levels.begun):
+            find_roots(&fir.roots)
+            ready = True
+        if not fir.levels.begun:
+            fir.levels.offset = fir.bias[0]
+            blocks.begin(&fir)
+            blocks.prepare_outputs(&fir)
+        _take_in(&fir, &guards, block.x + done * block.x_step, block.x_step, first, count)
+        for n in range(first // (TOGETHER * LANES), (first + count - 1) // (TOGETHER * LANES) + 1):
+            _respond(&fir, n * TOGETHER * LANES, <vec*>outputs + n * TOGETHER)
+        for n in range(first, first + count):
+            at = (done + n - first) * block.channels
+            block.y[at] = y = fir.levels.offset if fir.levels.muted else outputs[n]
+            heard = block.d != NULL
+            if heard:
+                if not magnitude(block.d[at]) <= REAL_MAX:
+                    return done + n - first
+                if not _can_square(y):
+                    block.y[at] = y = 0
+                    fir.levels.muted = 1
+                block.e[at] = block.d[at] - y
+                if not _can_square(block.d[at]):
+                    heard, guards.saw_overflow = False, 1
+            fir.shared.heard[n] = heard
+            fir.shared.errors[n] = (_believed(&fir, &guards, block.d[at], block.e[at]) if heard
+                                    else 0)
+        done += count
+        fir.levels.filled = (first + count) % BLOCK
+        if first + count == BLOCK:
+            if fir.levels.offset_weight == 0:  # its peak may be that of an unknown offset
+                fir.levels.target_level = guards.target_level
+            fir.levels.proven = guards.error_level < <real>0.25 * guards.target_level
+            blocks.end_block(&fir)
+    learner.guards[0] = guards
+    return done
+
+
+cdef inline Rule describe(Settings settings) noexcept nogil:
+    cdef Rule rule = make_rule(&settings, sizeof(settings))
+    rule.memory_reals = filter_reals(<Py_ssize_t>settings.taps, <Py_ssize_t>settings.references)
+    rule.run, rule.inputs = _run, <Py_ssize_t>settings.references
+    return rule
