@@ -12,7 +12,10 @@ from .batch.training import train as train
 from .batch.trials import Trials as Trials
 from .batch.trials import run_trials as run_trials
 from .comparison.comparison import Comparison as Comparison
-from .comparison.comparison import compare as compare
+from .comparison.experiment import compare as compare
+from .comparison.ranges import Range as Range
+from .comparison.tuning import Tuning as Tuning
+from .comparison.tuning import tune as tune
 from .engine.records import Status as Status
 from .files.table_reader import read_table as read_table
 from .fitting.fit import fit as fit

@@ -11,7 +11,7 @@ MAX_MAGNITUDE = {"float64": 1e150, "float32": 1e18}  # of unscaled data, which g
 MAX_TRIALS = 1_000_000_000
 MAX_EPOCHS = 10_000_000  # float32 counts exactly up to 2**24
 MAX_THREADS = 1024
-MAX_RULES = 1000  # that one argument of a command stands for
+MAX_RULES = 1000  # that one argument of a command stands for, or that one tuning tries
 
 # Streams
 MAX_ONLINE_WEIGHTS = 2_000_000  # so that float32 counts a probe's samples exactly

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastbp.batch.trials import Trials, run_trials
-from fastbp.comparison.comparison import settings_columns
+from fastbp.comparison.details import settings_columns
 from fastbp.comparison.plots import plot_rates
 from fastbp.problems import PROBLEMS
-from fastbp.reports.figures import new_panels, save_plot
+from fastbp.reports.figures import add_legend, new_panels, save_plot
 from fastbp.reports.table import Report, Row, Table
 from fastbp.rules.batch import RBBP
 
@@ -135,7 +135,10 @@ class Reproduction(Report):
         for axes, trials in zip(panels, batches[:2], strict=True):
             order = np.lexsort((trials.epochs, ~trials.success))
             trial = int(order[trials.success.sum() // 2])
-            plot_rates(axes, {f"bbp, trial {trial}": trials.replay(trial)})
+            plot_rates(axes, [trials.replay(trial)])
+            axes.set(xlabel="epoch", ylabel="rate")
+            axes.grid(alpha=0.3)
+            add_legend(axes, [f"bbp, trial {trial}"])
         if path is not None:
             save_plot(figure, path)
         return figure

@@ -15,7 +15,9 @@ from fastbp._version import __version__
 from fastbp.files.archive import read_archive, write_archive
 
 _KIND = "checkpoint"
-_VERSION = 2
+_VERSION = 3
+_PLAIN_VERSION = 2  # serves for files without the arrays that came later
+_LATER_ARRAYS = {"test", "curves"}
 _IDENTITY_FILE = "checkpoint.npz"
 
 Arrays = dict[str, NDArray[Any]]
@@ -41,14 +43,18 @@ class Checkpoint:
             self._read(claim)
         else:
             next(self.parts(), None)  # parts that lost this file still say whose they are
-            write_archive(claim, _KIND, _VERSION, {"identity": self._identity, **self._origin}, {})
+            header = {"identity": self._identity, **self._origin}
+            write_archive(claim, _KIND, _PLAIN_VERSION, header, {})
 
     def parts(self) -> Iterator[tuple[int, Arrays, float]]:
-        """Each saved part as (first trial, arrays with one entry a trial, seconds), in order."""
+        """Each saved part as (first trial, arrays with one entry a trial, seconds), in order.
+
+        "curves" is the exception: it may hold the part's first trials alone.
+        """
         for path in sorted(self.folder.glob("trials-*.npz")):
             header, arrays = self._read(path)
             first, seconds = header.get("first_trial"), header.get("seconds")
-            lengths = {array.shape[:1] for array in arrays.values()}
+            lengths = {array.shape[:1] for name, array in arrays.items() if name != "curves"}
             if not (
                 isinstance(first, int)
                 and first >= 0
@@ -71,7 +77,8 @@ class Checkpoint:
             "first_trial": int(first_trial),
             "seconds": float(seconds),
         }
-        write_archive(path, _KIND, _VERSION, header, arrays)
+        version = _VERSION if arrays.keys() & _LATER_ARRAYS else _PLAIN_VERSION
+        write_archive(path, _KIND, version, header, arrays)
 
     def _read(self, path: Path) -> tuple[dict[str, Any], Arrays]:
         try:

@@ -65,6 +65,23 @@ class CompiledProblem:
         return self._objectives[key]
 
     def evaluate(self, points: Floats) -> tuple[Floats, Floats]:
+        errors, gradients, finite = self._evaluate(points)
+        if not finite:
+            _checks.finite("weights", points)
+            if not (np.isfinite(errors).all() and np.isfinite(gradients).all()):
+                raise ValueError(
+                    f"the error or its gradient overflows {self.dtype} at these weights"
+                )
+        return errors, gradients
+
+    def errors(self, points: Floats) -> Floats:
+        """E for each row of weights. It is infinite where it overflows."""
+        errors, _, finite = self._evaluate(points)
+        if not finite:  # one NaN may have spoilt the points after it
+            errors = np.concatenate([self._evaluate(point)[0] for point in points])
+        return np.where(np.isnan(errors), np.inf, errors)
+
+    def _evaluate(self, points: Floats) -> tuple[Floats, Floats, bool]:
         objective = self.objective(lone=points.ndim == 1)
         idle = self._idle_evaluators.setdefault(objective, [])
         try:
@@ -82,10 +99,4 @@ class CompiledProblem:
                 finite &= evaluator.evaluate(points[part], errors[part], gradients[part])
         if finite:  # or else its padding may hold a NaN
             idle.append(evaluator)
-        else:
-            _checks.finite("weights", points)
-            if not (np.isfinite(errors).all() and np.isfinite(gradients).all()):
-                raise ValueError(
-                    f"the error or its gradient overflows {self.dtype} at these weights"
-                )
-        return errors, gradients
+        return errors, gradients, finite

@@ -21,7 +21,7 @@ class Ledger:
     def __init__(
         self, setup: Setup, n: int, kept_weights: int, folder: str | os.PathLike[str] | None
     ) -> None:
-        self.outcomes = Outcomes.blank(n, kept_weights)
+        self.outcomes = setup.blank_outcomes(range(n), kept_weights)
         self.seconds = 0.0
         self.version = __version__  # of the release that ran the trials
         self._done = np.zeros(n, bool)
@@ -40,7 +40,7 @@ class Ledger:
         }
         self._checkpoint = checkpoint = Checkpoint(folder, identity, numerics())
         for first, arrays, seconds in checkpoint.parts():
-            if not self._fits(arrays):
+            if not self._fits(arrays, len(setup.curve_epochs)):
                 raise ValueError(f"the trials from {first} in {folder} are damaged")
             self._enter(Part(first, Outcomes(**arrays), seconds))
         if not checkpoint.origins:
@@ -99,23 +99,26 @@ class Ledger:
 
     def add(self, part: Part) -> None:
         if self._checkpoint is not None:
-            self._checkpoint.add(part.first, part.outcomes._asdict(), part.seconds)
+            self._checkpoint.add(part.first, _in_use(part.outcomes), part.seconds)
         self._enter(part)
 
     def _enter(self, part: Part) -> None:
         """Parts overlap where two runs have shared a folder. A trial's time counts once."""
         size = len(part.outcomes.codes)
-        place = slice(part.first, part.first + size)
-        done = self._done[place]
-        for name, whole in self.outcomes._asdict().items():
-            whole[place] = getattr(part.outcomes, name)[: len(done)]
+        done = self._done[part.first : part.first + size]
+        self.outcomes.enter(np.arange(part.first, part.first + size, dtype=np.int64), part.outcomes)
         self.seconds += part.seconds * int(np.count_nonzero(~done)) / max(size, 1)
         done[:] = True
 
-    def _fits(self, arrays: dict[str, NDArray[Any]]) -> bool:
-        expected = self.outcomes._asdict()
+    def _fits(self, arrays: dict[str, NDArray[Any]], points: int) -> bool:
+        """A part may have curves or not, whether or not they are wanted now."""
+        expected = _in_use(self.outcomes)
+        expected.pop("curves", None)
+        curves = arrays.get("curves", np.empty((0, points)))
         return (
-            arrays.keys() == expected.keys()
+            arrays.keys() - {"curves"} == expected.keys()
+            and curves.dtype == np.float64
+            and curves.shape[1:] == (points,)
             and all(
                 arrays[key].dtype == like.dtype
                 and arrays[key].shape == (arrays["codes"].size, *like.shape[1:])
@@ -124,3 +127,7 @@ class Ledger:
             and bool(np.isin(arrays["codes"], range(len(STATUSES))).all())
             and not np.isnan(arrays["error"]).any()
         )
+
+
+def _in_use(outcomes: Outcomes) -> dict[str, NDArray[Any]]:
+    return {name: array for name, array in outcomes._asdict().items() if len(array)}

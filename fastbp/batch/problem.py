@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from fastbp import _checks, limits
 from fastbp._checks import Floats
 from fastbp.batch.compiled import CompiledProblem
 from fastbp.batch.losses import LOSSES, check_loss, check_quantile, check_targets
-from fastbp.batch.scaled import table_arguments
+from fastbp.batch.scaled import count_test_rows, table_arguments
 from fastbp.batch.stack import Stack
 from fastbp.engine.layout import LAYOUTS
 from fastbp.files.characters import printable, visible
@@ -21,7 +21,7 @@ from fastbp.model.examples import ClassWeight, Hidden
 from fastbp.model.frames import in_order_of
 from fastbp.model.initial import Initialiser
 from fastbp.model.network import Network
-from fastbp.model.rows import check_rows, check_validation_form
+from fastbp.model.rows import Rows, check_rows, check_validation_form
 from fastbp.model.targets import Targets
 
 
@@ -38,6 +38,8 @@ class Problem:
         under which it is the logarithm of the mean.
     validation: (X, y) or (X, y, sample_weight). The best weights are then those of least loss on
         these rows, and progress is measured there.
+    test: rows in the same form, or a fraction of those given, drawn by `split_seed`. They only
+        score the result: training never sees them.
     tolerance, patience: without a goal, training has converged after `patience` epochs without a
         relative gain of `tolerance`.
     init: "nguyen-widrow", "glorot", "he" or an `Initialiser`.
@@ -57,6 +59,8 @@ class Problem:
     penalty: float = 0.0
     sample_weight: Any = None
     validation: Any = None
+    test: Any = None
+    split_seed: int = 0
     tolerance: float = 1e-6
     patience: int = 50
     init: str | Initialiser = "nguyen-widrow"
@@ -81,6 +85,7 @@ class Problem:
             patience=_checks.whole_number("patience", self.patience, 1, limits.MAX_EPOCHS),
             init=self.init if isinstance(self.init, Initialiser) else Initialiser(self.init),
             name=str(self.name),
+            split_seed=_checks.seed_value(self.split_seed),
         )
         checked["quantile"] = check_quantile(checked["loss"], self.quantile)
         if self.goal is not None:
@@ -92,21 +97,20 @@ class Problem:
         given = self.X, self.y
         rows = check_rows(self.network, dtype, "", *given, self.sample_weight)
         check_targets(checked["loss"], rows.y)
+        if isinstance(self.test, tuple | list):
+            if len(self.test) not in (2, 3):
+                raise ValueError("test must be a fraction, (X, y) or (X, y, sample_weight)")
+            checked["test"] = self._held_rows("test ", self.test, given)
+        elif self.test is not None:
+            rows, checked["test"] = _split(rows.in_use(), self.test, self.split_seed)
         checked.update(X=rows.X, y=rows.y)
         if self.sample_weight is not None:
             checked["sample_weight"] = rows.weight
         validation = None
         if self.validation is not None:
             check_validation_form(self.validation)
-            checked["validation"] = check_rows(
-                self.network,
-                dtype,
-                "validation ",
-                *map(in_order_of, given, self.validation),
-                *self.validation[2:],
-            )
+            checked["validation"] = self._held_rows("validation ", self.validation, given)
             validation = checked["validation"].in_use()
-            check_targets(checked["loss"], validation.y)
         checked["compiled"] = CompiledProblem(
             self.network,
             rows.in_use(),
@@ -119,6 +123,17 @@ class Problem:
             self.layout,
         )
 
+    def _held_rows(self, prefix: str, held: Any, training: tuple[Any, Any]) -> Rows:
+        in_order = map(in_order_of, training, held)
+        rows = check_rows(self.network, self.dtype, prefix, *in_order, *held[2:])
+        check_targets(str(self.loss), rows.in_use().y)
+        return rows
+
+    @cached_property
+    def compiled_test(self) -> CompiledProblem:
+        """Its E is the loss on the test rows."""
+        return replace(self.compiled, training=self.test.in_use(), validation=None, penalty=0.0)
+
     @classmethod
     def regression(
         cls,
@@ -129,6 +144,7 @@ class Problem:
         activation: str = "tanh",
         sample_weight: Any = None,
         validation: float | tuple[Any, ...] | None = None,
+        test: float | tuple[Any, ...] | None = None,
         split_seed: int = 0,
         goal_rmse: float | None = None,
         goal: float | None = None,
@@ -147,7 +163,8 @@ class Problem:
         """A problem on scaled inputs and targets, whose models speak the user's units.
 
         hidden, activation: the widths of the hidden layers, and their units.
-        validation: a fraction of the rows, drawn by `split_seed`; or rows in the user's units.
+        validation, test: a fraction of the rows, drawn by `split_seed`; or rows in the user's
+            units. The test rows are set aside first, and take no part in the scaling.
         goal_rmse: a goal in those units. The other options are those of `Problem`.
         """
         options = dict(locals())
@@ -165,6 +182,7 @@ class Problem:
         sample_weight: Any = None,
         class_weight: ClassWeight = None,
         validation: float | tuple[Any, ...] | None = None,
+        test: float | tuple[Any, ...] | None = None,
         split_seed: int = 0,
         goal: float | None = None,
         max_epochs: int = 1000,
@@ -243,15 +261,19 @@ class Problem:
         )
 
     def fingerprint(self) -> str:
-        """A hash of all that affects training."""
+        """A hash of all that affects the results."""
         import hashlib
 
         settings = self._arguments()
-        for other in ("X", "y", "sample_weight", "validation", "name", "preparation"):
+        rows = "X", "y", "sample_weight", "validation", "test", "split_seed"
+        for other in (*rows, "name", "preparation"):
             del settings[other]
         if self.quantile is None:  # as in the checkpoints of releases without it
             del settings["quantile"]
         arrays = [*self.compiled.training, *(self.validation or ())]
+        if self.test is not None:
+            settings["test"] = True  # or they could pass for validation rows
+            arrays += self.test
         digest = hashlib.sha256(repr((settings, [array.shape for array in arrays])).encode())
         for array in arrays:
             digest.update(array.data)
@@ -269,3 +291,12 @@ class Problem:
         points = self.network.shape_weights(weights, several=True)
         errors, gradients = self.compiled.evaluate(points)
         return (float(errors[0]) if points.ndim == 1 else errors), gradients
+
+
+def _split(rows: Rows, fraction: float, seed: int) -> tuple[Rows, Rows]:
+    """Read-only training and test rows, drawn at random."""
+    held = np.random.default_rng(seed).permutation(len(rows.X)) < count_test_rows(
+        fraction, len(rows.X)
+    )
+    training, test = (Rows(*map(_checks.frozen, rows.take(part))) for part in (~held, held))
+    return training, test

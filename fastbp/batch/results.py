@@ -1,4 +1,4 @@
-"""What a single run tells of its epochs."""
+"""What runs tell of their epochs."""
 
 from typing import NamedTuple
 
@@ -15,6 +15,13 @@ class History(NamedTuple):
     rate: Floats  # of the step taken from there
     restarts: NDArray[np.int32]  # so far
     validation_error: Floats | None
+
+
+class Curves(NamedTuple):
+    """E at each trial's best weights so far. A trial that has ended keeps its last value."""
+
+    epochs: NDArray[np.int32]
+    error: Floats  # (trials, epochs)
 
 
 class Progress(NamedTuple):

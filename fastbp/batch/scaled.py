@@ -1,6 +1,7 @@
 """The arguments of a `Problem` on a user's table, encoded and scaled."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ def table_arguments(
     activation: str,
     sample_weight: Any,
     validation: float | tuple[Any, ...] | None,
+    test: float | tuple[Any, ...] | None,
     split_seed: int,
     class_weight: ClassWeight = None,
     goal_rmse: float | None = None,
@@ -46,18 +48,21 @@ def table_arguments(
 ) -> dict[str, Any]:
     """For `Problem.regression` and `Problem.classification`, which explain the options."""
     X = as_pandas(X)
-    examples = Examples.of(Columns.of(X), targets, X, y, sample_weight).weighed(class_weight)
-    loss = str(options["loss"]).lower()
-    held = None
-    if isinstance(validation, tuple | list):
-        if len(validation) not in (2, 3):
-            raise ValueError("validation must be a fraction, (X, y) or (X, y, sample_weight)")
-        held_X, held_y, held_weight = (*validation, None)[:3]
-        held = Examples.of(examples.columns, targets, held_X, held_y, held_weight).weighed(
-            class_weight
-        )
-    elif validation is not None:
-        examples, held = split(examples, validation, seed_value(split_seed))
+    examples = Examples.of(Columns.of(X), targets, X, y, sample_weight)
+    loss, held = str(options["loss"]).lower(), {}
+    if test is not None and not isinstance(test, tuple | list):
+        examples = examples.weighed(None)
+        count_test_rows(test, len(examples))
+        examples, tested = split(examples, test, seed_value(split_seed))
+        held["test"] = tested.weighed(class_weight)
+    examples = examples.weighed(class_weight)
+    for name, given in (("test", test), ("validation", validation)):
+        if isinstance(given, tuple | list):
+            if len(given) not in (2, 3):
+                raise ValueError(f"{name} must be a fraction, (X, y) or (X, y, sample_weight)")
+            held[name] = Examples.of(examples.columns, targets, *given).weighed(class_weight)
+    if validation is not None and not isinstance(validation, tuple | list):
+        examples, held["validation"] = split(examples, validation, seed_value(split_seed))
     preparation = examples.preparation(loss)
     if goal_rmse is not None:
         if loss != "squared":
@@ -65,12 +70,20 @@ def table_arguments(
         if options["goal"] is not None:
             raise ValueError("goal_rmse stands in place of goal: give one of them")
         preparation, options["goal"] = _rmse_goal(examples, preparation, goal_rmse)
-    if held is not None:
-        options["validation"] = preparation.scaled(held.rows, loss)
+    options |= {name: preparation.scaled(part.rows, loss) for name, part in held.items()}
     return (
         scaled_arguments(examples, examples.network(hidden, activation), preparation, loss)
         | options
     )
+
+
+def count_test_rows(fraction: Any, rows: int) -> int:
+    if not isinstance(fraction, Real):
+        raise TypeError("test must be a fraction, (X, y) or (X, y, sample_weight)")
+    share = real_number("the test fraction", fraction, above=0, below=1)
+    if rows < 2:
+        raise ValueError("holding out test rows takes two rows or more")
+    return min(max(round(share * rows), 1), rows - 1)
 
 
 def _rmse_goal(

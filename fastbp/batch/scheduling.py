@@ -8,8 +8,11 @@ import time
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from fastbp._threads import as_they_end
 from fastbp._version import NUMERICS
+from fastbp.batch.scores import on_test_rows
 from fastbp.batch.stacked_trials import run_stacked
 from fastbp.batch.stepping import Setup, Stepper
 from fastbp.engine import loader
@@ -52,12 +55,18 @@ def run_part(
     `call` differs between calls, since Dask answers equal arguments with its earlier result.
     """
     require_numerics(expected_numerics)
-    began = time.thread_time()
+    began, problem = time.thread_time(), setup.problem
     if setup.stack is not None:
         outcomes = run_stacked(setup, setup.stack, trials, kept_weights)
     else:
-        outcomes = Outcomes.blank(len(trials), kept_weights)
-        Stepper(setup, trials.start, outcomes, setup.problem.max_epochs).finish()
+        needed = kept_weights if problem.test is None else problem.network.n_weights
+        outcomes = setup.blank_outcomes(trials, needed)
+        Stepper(setup, trials.start, outcomes, problem.max_epochs).finish()
+        if problem.test is not None:
+            outcomes.test[:] = on_test_rows(problem, outcomes.weights)
+            outcomes = outcomes._replace(weights=outcomes.weights[:, :kept_weights].copy())
+    curves = outcomes.curves  # a trial that has ended keeps its last value
+    np.copyto(curves, outcomes.error[: len(curves), None], where=np.isnan(curves))
     return Part(trials.start, outcomes, time.thread_time() - began)
 
 
@@ -80,7 +89,7 @@ class Schedule:
         lanes = setup.problem.compiled.objective(setup.layout).trials_per_vector
         self._fewest = _TRIALS_PER_LANE * lanes * setup.vectors if setup.layout == "lanes" else 1
         self._most = _MOST_TRIALS_IN_A_PART
-        if kept_weights or isinstance(setup.rule, CustomRule):
+        if kept_weights or setup.problem.test is not None or isinstance(setup.rule, CustomRule):
             self._most = 1 + _MOST_WEIGHTS_IN_A_PART // setup.problem.network.n_weights
         if setup.stack is not None:
             network = setup.problem.network

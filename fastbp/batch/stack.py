@@ -21,9 +21,9 @@ from fastbp.model.rows import check_validation_form
 
 _SHARED = (
     *("network", "goal", "max_epochs", "loss", "tolerance", "patience", "init", "dtype", "name"),
-    *("quantile", "rate", "layout", "preparation"),
+    *("quantile", "rate", "layout", "preparation", "test"),
 )
-_CHANGEABLE = set(_SHARED) - {"network", "dtype"}  # the sets were checked against those two
+_CHANGEABLE = set(_SHARED) - {"network", "dtype", "test"}  # which would have to fit the sets
 
 
 @dataclass(frozen=True, eq=False, repr=False)

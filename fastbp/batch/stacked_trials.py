@@ -29,7 +29,7 @@ def run_stacked(
 
     `log` gains the parts of a history that begins with the first trial's.
     """
-    which, outcomes = stack.sets_of(trials), Outcomes.blank(len(trials), kept_weights)
+    which, outcomes = stack.sets_of(trials), setup.blank_outcomes(trials, kept_weights)
     held = (
         np.zeros_like(stack.rows)
         if stack.validation is None
@@ -53,12 +53,11 @@ def run_stacked(
         )
         most, most_held = rows[slots].max(axis=0).tolist()
         frame = _frame(setup.problem, most, most_held, feed.penalties.max(), layout)
-        part = Outcomes.blank(len(slots), kept_weights)
+        part = setup.blank_outcomes(feed.numbers, kept_weights)
         Stepper(replace(setup, problem=frame), 0, part, frame.max_epochs, own=feed).finish(
             None if slots[0] else log
         )
-        for name, whole in outcomes._asdict().items():
-            whole[slots] = getattr(part, name)
+        outcomes.enter(slots, part)
     return outcomes
 
 

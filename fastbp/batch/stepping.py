@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import bisect
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastbp import _checks
 from fastbp._checks import Floats
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 RESTART_PATIENCE = 50
 RESTART_GAIN = 0.01
 
+CURVE_TRIALS = 100  # the first of a batch, whose learning curves may be kept
+
 SLICE_SECONDS = 0.02
 SECONDS_PER_MULTIPLICATION = 1e-10  # a guess, where nothing has been measured yet
 
@@ -40,6 +44,7 @@ class Setup:
     seed: int
     restarts: bool
     stack: Stack | None = None  # whose largest set `problem` then is
+    curve_trials: int = 0  # the trials below this number keep their learning curves
 
     @classmethod
     def checked(
@@ -68,6 +73,23 @@ class Setup:
     def subject(self) -> Problem | Stack:
         """What the user gave."""
         return self.problem if self.stack is None else self.stack
+
+    @cached_property
+    def curve_epochs(self) -> NDArray[np.int32]:
+        """Where a curve has its points: at every epoch at first, and then about 8% apart."""
+        epochs, last = [0], self.problem.max_epochs
+        while epochs[-1] < last:
+            epochs.append(min(epochs[-1] + max(epochs[-1] // 12, 1), last))
+        return np.array(epochs, np.int32)
+
+    def blank_outcomes(self, trials: range | NDArray[np.int64], kept_weights: int) -> Outcomes:
+        """For the trials of these rising numbers."""
+        outcomes = Outcomes.blank(len(trials), kept_weights)
+        if traced := bisect.bisect_left(trials, self.curve_trials):
+            outcomes = outcomes._replace(curves=np.full((traced, len(self.curve_epochs)), np.nan))
+        if self.problem.test is not None:
+            outcomes = outcomes._replace(test=np.zeros((len(trials), 2)))
+        return outcomes
 
     @cached_property
     def layout(self) -> str:
@@ -134,6 +156,7 @@ class Stepper:
             vectors,
             outcomes,
             own,
+            setup.curve_epochs if outcomes.curves.size else None,
         )
         self._advance = self.trainer.advance
         # How many epochs fit in a slice. It starts low, since a guess may be far out.

@@ -17,6 +17,7 @@ from fastbp._checks import Floats
 from fastbp._threads import check_threads, thread_count, thread_pool
 from fastbp.batch.problem import Problem
 from fastbp.batch.results import History, Progress
+from fastbp.batch.scores import on_test_rows
 from fastbp.batch.shards import ShardedEpochs
 from fastbp.batch.stack import Stack
 from fastbp.batch.stepping import SLICE_SECONDS, Setup, Stepper
@@ -98,6 +99,21 @@ class Run:
     @property
     def success(self) -> bool:
         return self.status is Status.SOLVED
+
+    @property
+    def test_error(self) -> float | None:
+        """The loss on the problem's test rows, if it has any."""
+        return self._test_figure(0)
+
+    @property
+    def test_score(self) -> float | None:
+        """R² or accuracy there."""
+        return self._test_figure(1)
+
+    def _test_figure(self, column: int) -> float | None:
+        if self.problem.test is None:
+            return None
+        return float(on_test_rows(self.problem, self.weights[None])[0, column])
 
     @cached_property
     def model(self) -> Model:

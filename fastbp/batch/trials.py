@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,9 +18,11 @@ from fastbp._threads import pool_or
 from fastbp._version import __version__
 from fastbp.batch.ledger import Ledger
 from fastbp.batch.problem import Problem
+from fastbp.batch.results import Curves
 from fastbp.batch.scheduling import Part, Schedule
+from fastbp.batch.scores import score_name
 from fastbp.batch.stack import Stack
-from fastbp.batch.stepping import Setup
+from fastbp.batch.stepping import CURVE_TRIALS, Setup
 from fastbp.batch.training import Run, train
 from fastbp.engine import loader
 from fastbp.engine.records import STATUSES, Outcomes, Status
@@ -47,6 +50,7 @@ def run_trials(
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = False,
     keep_weights: bool = False,
+    keep_curves: bool = False,
 ) -> Trials:
     """Train `n` networks. Trial i depends on the seed and on i, never on `n` or the workers.
 
@@ -56,8 +60,11 @@ def run_trials(
     checkpoint: a folder that keeps finished trials, so that the same call goes on from there.
     progress: shows a bar, on a terminal.
     keep_weights: keeps each trial's best weights. `Trials.replay` can find them again without.
+    keep_curves: records `Trials.curves` on the way, which otherwise runs its trials again.
     """
     setup = Setup.checked(problem, rule, seed, restarts)
+    if _checks.flag("keep_curves", keep_curves):
+        setup = replace(setup, curve_trials=CURVE_TRIALS)
     n = _checks.whole_number("n", n, 1, limits.MAX_TRIALS)
     kept = problem.network.n_weights if _checks.flag("keep_weights", keep_weights) else 0
     _checks.whole_number("the number of weights kept", n * kept, 0, limits.MAX_VALUES)
@@ -116,6 +123,10 @@ class Trials:
         return np.equal(self._outcomes.codes, STATUSES.index(Status.SOLVED))
 
     @property
+    def diverged(self) -> NDArray[np.bool_]:
+        return np.equal(self._outcomes.codes, STATUSES.index(Status.DIVERGED))
+
+    @property
     def status(self) -> NDArray[np.object_]:
         """Each trial's `Status`, which equals its text."""
         return np.array(STATUSES, object)[self._outcomes.codes]
@@ -128,6 +139,34 @@ class Trials:
     def error(self) -> Floats:
         """E at the best weights seen."""
         return self._outcomes.error
+
+    @property
+    def test_error(self) -> Floats:
+        """The loss on the test rows at those weights: a sum over the rows, without the penalty."""
+        return self._test[:, 0]
+
+    @property
+    def test_score(self) -> Floats:
+        """R² or accuracy there."""
+        return self._test[:, 1]
+
+    @property
+    def _test(self) -> Floats:
+        if self.problem.test is None:
+            raise AttributeError("the problem has no test rows: give it test=0.25, or test=(X, y)")
+        return self._outcomes.test
+
+    @cached_property
+    def curves(self) -> Curves:
+        """The learning curves of the first 100 trials."""
+        errors, count = self._outcomes.curves, min(len(self), CURVE_TRIALS)
+        if len(errors) < count or np.isnan(errors).any():
+            options: dict[str, Any] = {"seed": self.seed, "restarts": self.restarts_enabled}
+            again = run_trials(self.problem, self.rule, count, keep_curves=True, **options)
+            for trial in range(count):
+                self._require_repeat(trial, again.epochs[trial], again.error[trial])
+            errors = again._outcomes.curves
+        return Curves(self._setup.curve_epochs, errors)
 
     @property
     def restarts(self) -> NDArray[np.int32]:
@@ -148,13 +187,16 @@ class Trials:
         run = train(
             self.problem, self.rule, seed=self.seed, trial=trial, restarts=self.restarts_enabled
         )
-        if (run.epochs, run.error) != (self.epochs[trial], self.error[trial]):
+        self._require_repeat(trial, run.epochs, run.error)
+        return run
+
+    def _require_repeat(self, trial: int, epochs: int, error: float) -> None:
+        if (epochs, error) != (self.epochs[trial], self.error[trial]):
             raise ValueError(
                 f"trial {trial} does not repeat here: it ran on fastbp {self.version} "
                 f"({self.target}), and this is {__version__} ({loader.isa()}). "
                 "A custom rule must be deterministic, and keep its rows independent"
             )
-        return run
 
     def best(self) -> Run:
         """Replay the trial of least error."""
@@ -181,12 +223,24 @@ class Trials:
     def summary(self) -> dict[str, Any]:
         """The paper's columns: epochs of the solved trials, and their share in per cent.
 
-        Without a goal, the same statistics of the error. A figure that does not exist is None.
+        Without a goal, the same statistics of the error, and a count of the trials that are left
+        out of them because they diverged. With test rows, the medians there, in which those trials
+        rank last. A figure that does not exist is None.
         """
-        if self.problem.goal is None:
-            return _describe(self.error)
-        success = self.success
-        return _describe(self.epochs[success]) | {"success %": 100 * float(success.mean())}
+        problem, success, diverged = self._setup.problem, self.success, self.diverged
+        if problem.goal is None:
+            row = _describe(self.error[~diverged]) | {"diverged": int(diverged.sum())}
+        else:
+            row = _describe(self.epochs[success]) | {"success %": 100 * float(success.mean())}
+        if problem.test is not None:
+            score = float(np.median(np.where(diverged, -np.inf, self.test_score)))
+            row["test error"] = float(np.median(self.unless_diverged(self.test_error)))
+            row[f"test {score_name(problem)}"] = score if np.isfinite(score) else None
+        return row
+
+    def unless_diverged(self, errors: Floats) -> Floats:
+        """Those errors, but infinite for a trial that diverged: it failed, whatever it had seen."""
+        return np.where(self.diverged, np.inf, errors)
 
     def table(self) -> Table:
         problem = self.problem
@@ -194,11 +248,13 @@ class Trials:
         counts = np.bincount(self._outcomes.codes)
         ends = ", ".join(f"{n:,} {end}" for end, n in zip(STATUSES, counts, strict=False) if n)
         restarts = ", with restarts" if self.restarts_enabled else ""
+        tested = [] if problem.test is None else [note_on_test_rows(self._setup.problem)]
         return Table(
             [{"rule": self.rule.label, **self.summary()}],
             title=f"{problem.name} ({problem.network}): {what}".lstrip(),
             notes=[
                 f"{len(self):,} trials{restarts}: {ends}.",
+                *tested,
                 f"Seed {self.seed}; fastbp {self.version}, {self.target}, {problem.dtype}.",
             ],
         )
@@ -210,6 +266,8 @@ class Trials:
         status = pd.Categorical.from_codes(self._outcomes.codes, pd.Index(map(str, STATUSES)))
         columns = {"status": status, "success": self.success, "epochs": self.epochs}
         frame = pd.DataFrame(columns | {"error": self.error, "restarts": self.restarts})
+        if self.problem.test is not None:
+            frame = frame.assign(test_error=self.test_error, test_score=self.test_score)
         frame.index.name = "trial"
         frame.attrs.update(self.settings())
         return frame
@@ -219,6 +277,11 @@ class Trials:
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()
+
+
+def note_on_test_rows(problem: Problem) -> str:
+    rows = (len(each.training.X) for each in (problem.compiled_test, problem.compiled))
+    return "Test figures are medians, on {:,} rows apart from the {:,} trained on.".format(*rows)
 
 
 def _describe(values: NDArray[Any]) -> dict[str, Any]:

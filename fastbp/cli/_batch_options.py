@@ -1,29 +1,24 @@
-"""The options of the commands that run batches: problems, rules, and where the trials run."""
+"""The options of the commands that run batches: problems, and where the trials run."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
-import dataclasses
-import itertools
 import logging
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fastbp import limits
 from fastbp.batch.problem import Problem
 from fastbp.cli import _table_options
 from fastbp.files.inputs import extra
 from fastbp.model.task import TASKS, guess_task
-from fastbp.problems import PROBLEMS
-from fastbp.rules import RULES, VARIANTS, Rule, resolve_rule
+from fastbp.problems import GROUPS, PROBLEMS
 
-RULE_NAMES = ", ".join([*RULES, *VARIANTS])
 PROBLEM_HELP = f"{', '.join(PROBLEMS)}, or a table's file with --target"
 
-_FOR_ANY_PROBLEM = ("goal", "max_epochs", "penalty", "init", "dtype")
-_FOR_TABLES = ("hidden", "activation", "goal_rmse")
+_FOR_ANY_PROBLEM = ("goal", "max_epochs", "penalty", "init", "dtype", "split_seed")
+_FOR_TABLES = ("hidden", "activation", "goal_rmse", "validation")
 
 
 def add_trial_arguments(parser: argparse.ArgumentParser, default_trials: str) -> None:
@@ -39,12 +34,15 @@ def add_output_argument(
     parser.add_argument("-o", "--output", action="append", default=[], metavar="FILE", help=text)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(
+    parser: argparse.ArgumentParser, default_restarts: str, table_test: float
+) -> None:
+    """`table_test` is the share of a table's rows that is held out by default."""
     add_trial_arguments(parser, "100")
     parser.add_argument(
         "--restarts",
         action=argparse.BooleanOptionalAction,
-        help="draw new weights on a stall (default: only abb does, given a goal)",
+        help=f"draw new weights on a stall (default: {default_restarts})",
     )
     parser.add_argument("--checkpoint", metavar="FOLDER", help="keep finished trials, and go on")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
@@ -57,11 +55,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     problem.add_argument("--penalty", type=float, help="on the squared weights (default: 0)")
     problem.add_argument("--init", help="nguyen-widrow (default), glorot or he")
     problem.add_argument("--dtype", help="float64 (default) or float32")
+    problem.add_argument(
+        "--test",
+        type=float,
+        metavar="FRACTION",
+        help=f"of the rows, held out to score the result; 0 for none (of a table: {table_test:g})",
+    )
+    problem.add_argument(
+        "--split-seed", type=int, metavar="N", help="draws those rows (default: 0)"
+    )
+    parser.set_defaults(table_test=table_test)
 
     table = parser.add_argument_group("problem from a table")
     table.add_argument("--hidden", type=int, nargs="*", metavar="UNITS", help="(default: 16)")
     table.add_argument("--activation", help="tanh (default), logistic, relu, silu or linear")
     table.add_argument("--goal-rmse", type=float, metavar="RMSE", help="in the targets' units")
+    table.add_argument(
+        "--validation", type=float, metavar="FRACTION", help="of the rest, to stop early on"
+    )
     table.add_argument("--task", choices=TASKS, help="(default: by the targets)")
     _table_options.add_training_arguments(parser, required=False)
 
@@ -76,8 +87,13 @@ def load_problems(names: list[str], args: argparse.Namespace) -> list[Problem]:
 
 
 def _load_problem(name: str, args: argparse.Namespace) -> Problem:
+    options = _given(args, *_FOR_ANY_PROBLEM)
+    if args.test is not None:
+        options["test"] = args.test or None
     if name.lower() in PROBLEMS:
-        return PROBLEMS[name.lower()](**_given(args, *_FOR_ANY_PROBLEM))
+        return PROBLEMS[name.lower()](**options)
+    if name.lower() in GROUPS and not os.path.exists(name):
+        raise ValueError(f"{name} is a group of problems, which `fastbp compare` runs")
     if not os.path.exists(name):
         raise ValueError(f"{name!r} is neither a file nor one of {', '.join(PROBLEMS)}")
     if not args.target:
@@ -87,58 +103,12 @@ def _load_problem(name: str, args: argparse.Namespace) -> Problem:
     if task != "regression" and args.goal_rmse is not None:
         raise ValueError("--goal-rmse is for regression")
     build = Problem.regression if task == "regression" else Problem.classification
-    options = _given(args, *_FOR_ANY_PROBLEM, *_FOR_TABLES)
+    options = {"test": args.table_test or None} | options | _given(args, *_FOR_TABLES)
     return build(X, y, name=os.path.basename(name), **options)
 
 
 def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
-
-
-def parse_rules(text: str) -> list[Rule]:
-    """The rules of NAME[:SETTING=VALUE[,VALUE...]]...: one for each combination of values."""
-    name, *parts = text.split(":")
-    rule: Any = resolve_rule(name)
-    known = [field.name for field in dataclasses.fields(rule)]
-    grid: dict[str, list[float]] = {}
-    for part in parts:
-        setting, _, values = part.partition("=")
-        setting = setting.replace("-", "_")
-        if setting not in known:
-            raise ValueError(f"{name} has no setting {setting!r}; it has {', '.join(known)}")
-        try:
-            numbers = [_setting(v, getattr(rule, setting)) for v in values.split(",")]
-        except ValueError:
-            form = (
-                "true or false"
-                if isinstance(getattr(rule, setting), bool)
-                else "NUMBER[,NUMBER...]"
-            )
-            raise ValueError(f"in {text!r}, write {setting}={form}") from None
-        grid.setdefault(setting, []).extend(numbers)
-    combinations = list(itertools.islice(itertools.product(*grid.values()), limits.MAX_RULES + 1))
-    if len(combinations) > limits.MAX_RULES:
-        raise ValueError(f"{text!r} stands for more than {limits.MAX_RULES} rules")
-    try:
-        return [
-            dataclasses.replace(rule, **dict(zip(grid, values, strict=True)))
-            for values in combinations
-        ]
-    except TypeError as error:
-        raise ValueError(f"in {text!r}, {error}") from None
-
-
-def _setting(text: str, default: object) -> float:
-    if isinstance(default, bool):
-        return ("false", "true", "0", "1").index(text.lower()) % 2 == 1
-    return int(text) if text.isdecimal() else float(text)
-
-
-def parse_rule(text: str) -> Rule:
-    rule, *others = parse_rules(text)
-    if others:
-        raise ValueError(f"{text!r} stands for several rules, where one is wanted")
-    return rule
 
 
 @contextlib.contextmanager

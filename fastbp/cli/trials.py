@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastbp.batch.scores import score_name, target_scores
 from fastbp.batch.training import Run
 from fastbp.batch.trials import Trials, run_trials
-from fastbp.cli import _batch_options
+from fastbp.cli import _batch_options, _rule_options
 from fastbp.files.characters import visible
 from fastbp.files.outputs import check_outputs, output_suffix, write_text
 from fastbp.files.table_writer import TABLE_SUFFIXES, write_table
-from fastbp.model.model import Model
 from fastbp.reports.table import Row
 from fastbp.reports.text import json_text
 
@@ -32,22 +32,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rule",
         default="abb",
-        help=f"NAME[:SETTING=VALUE]... with a name from {_batch_options.RULE_NAMES} (default: abb)",
+        help=f"NAME[:SETTING=VALUE]... with a name from {_rule_options.RULE_NAMES} (default: abb)",
     )
     _batch_options.add_output_argument(parser, SUFFIXES, "every trial")
     parser.add_argument(
         "--format", choices=("csv", "json"), help="print every trial in place of the summary"
     )
-    _batch_options.add_arguments(parser)
+    _batch_options.add_arguments(parser, "only abb does, given a goal", table_test=0)
 
 
 def run(args: argparse.Namespace) -> None:
-    rule = _batch_options.parse_rule(args.rule)
+    rule = _rule_options.parse_rule(args.rule)
     for path in args.output:
         output_suffix(path, SUFFIXES)
     check_outputs(args.output, [args.problem])
     (problem,) = _batch_options.load_problems([args.problem], args)
-    with _batch_options.batch_keywords(args) as keywords:
+    with _batch_options.batch_keywords(args) as keywords, _rule_options.faults_located([rule]):
         trials = run_trials(problem, rule, **keywords)
     best = _score(trials.best()) if problem.preparation else {}
 
@@ -73,15 +73,16 @@ def _print(trials: Trials, best: Row, form: str | None) -> None:
 def _score(run: Run) -> Row:
     """How well the run fits the table that it was trained on. Scaling changes neither measure."""
     problem, targets = run.problem, run.problem.preparation.targets
-    outputs = Model(problem.network, run.weights, problem.dtype).outputs(problem.X)
-    if targets.classes is None:
-        residual, spread = np.mean((outputs - problem.y) ** 2, axis=0), problem.y.var(axis=0)
-        measure, scores = "R²", 1 - residual / np.where(spread > 0, spread, np.inf)
-    else:
-        right = targets.class_indices(outputs) == targets.class_indices(problem.y)
-        measure, scores = "accuracy", right.reshape(len(right), -1).mean(axis=0)
+    (scores,) = np.nan_to_num(
+        target_scores(problem, problem.compiled.training, run.weights[None]), nan=1
+    )
     by_target = dict(zip(targets.names, scores.tolist(), strict=True))
-    return {"trial": run.trial, "measure": measure, "score": scores.mean(), "targets": by_target}
+    return {
+        "trial": run.trial,
+        "measure": score_name(problem),
+        "score": scores.mean(),
+        "targets": by_target,
+    }
 
 
 def _sentence(best: Row) -> str:

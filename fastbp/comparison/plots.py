@@ -1,71 +1,111 @@
-"""Plots of trials. Each function draws on the axes that it is given."""
+"""Plots of trials. One legend stands below the panels, where it hides nothing."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastbp._checks import Floats
 from fastbp.batch.training import Run
 from fastbp.batch.trials import Trials
-from fastbp.reports.figures import add_legend
+from fastbp.comparison.measures import DESCRIPTIONS, Batches, first_of
+from fastbp.comparison.standings import Standings
+from fastbp.comparison.statistics import quartiles
+from fastbp.reports.figures import log_scale, panels_with_legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-CURVE_TRIALS = 100  # replayed for each band of learning curves
-_POINTS = 400
+_GOAL: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1}
+_DASHES = ("-", "--", "-.")
+_Y_LABELS = {"solved": "trials solved (%)", "curves": "E: median and quartiles", "rates": "rate"}
 
 
-def plot_solved(axes: Axes, batches: Mapping[str, Trials]) -> None:
+def draw_problems(kind: str, batches: Batches, trial: int) -> Figure:
+    """A panel for each problem."""
+    legend = _legend(next(iter(batches.values())))
+    if kind == "curves" and any(first_of(each).problem.goal for each in batches.values()):
+        legend.append(("goal", _GOAL))
+    figure, panels = panels_with_legend(list(batches), legend, "epochs", _Y_LABELS[kind])
+    for axes, each in zip(panels, batches.values(), strict=True):
+        if kind == "rates":
+            plot_rates(axes, [trials.replay(trial) for trials in each.values()])
+        else:
+            (_plot_solved if kind == "solved" else _plot_curves)(axes, each)
+    return figure
+
+
+def draw_profiles(standings: Standings) -> Figure:
+    """A panel for each measure."""
+    profiles = standings.profiles()
+    titles = [
+        f"{DESCRIPTIONS[measure]}, {len(ratios)} problem{'s' * (len(ratios) > 1)}"
+        for measure, ratios in profiles.items()
+    ]
+    legend, labels = _legend(standings.rules), ("ratio to the best rule", "share of the problems")
+    figure, panels = panels_with_legend(titles, legend, *labels)
+    for axes, ratios in zip(panels, profiles.values(), strict=True):
+        _plot_profile(axes, ratios)
+    return figure
+
+
+def _plot_profile(axes: Axes, ratios: Floats) -> None:
+    end = min(ratios[np.isfinite(ratios)].max(initial=1.05), 1e250) ** 1.05
+    for index, own in enumerate(ratios.T):
+        steps = np.union1d(own[own < end], [1, end])
+        shares = np.mean(own <= steps[:, None], axis=1)
+        axes.step(steps, shares, where="post", **_style(index))
+    log_scale(axes, "x", 1, end)
+    axes.set_ylim(-0.02, 1.02)
+
+
+def _plot_solved(axes: Axes, batches: Mapping[str, Trials]) -> None:
     """The share of all trials solved within each number of epochs."""
+    last = max(first_of(batches).problem.max_epochs, 2)
     for index, trials in enumerate(batches.values()):
         epochs, counts = np.unique(trials.epochs[trials.success], return_counts=True)
-        solved = 100 * np.cumsum([0, *counts, 0]) / len(trials.success)
-        ends = np.maximum([1, *epochs, trials.problem.max_epochs], 1)
-        axes.step(ends, solved, _style(index), where="post")
-    axes.set(xscale="log", xlabel="epochs", ylabel="trials solved (%)", ylim=(-2, 102))
-    _finish(axes, list(batches))
+        solved = 100 * np.cumsum([0, *counts, 0]) / len(trials)
+        axes.step(np.maximum([1, *epochs, last], 1), solved, where="post", **_style(index))
+    log_scale(axes, "x", 1, last)
+    axes.set_ylim(-2, 102)
 
 
-def plot_curves(axes: Axes, batches: Mapping[str, Trials]) -> None:
-    """The median and quartiles of the lowest error so far, over the first trials of each batch.
-
-    A trial that has ended keeps its last value, so that the band always covers the same trials.
-    """
-    last = max(int(trials.epochs[:CURVE_TRIALS].max()) for trials in batches.values())
-    epochs = np.unique(np.geomspace(1, max(last, 1), _POINTS).round().astype(int))
-    for index, trials in enumerate(batches.values()):
-        runs = map(trials.replay, range(min(len(trials.epochs), CURVE_TRIALS)))
-        curves = [np.fmin.accumulate(run.history.error).take(epochs, mode="clip") for run in runs]
-        low, median, high = np.percentile(curves, [25, 50, 75], axis=0, method="nearest")
-        axes.plot(epochs, median, _style(index))
-        axes.fill_between(epochs, low, high, color=f"C{index}", alpha=0.15, linewidth=0)
-    labels = list(batches)
-    if goal := trials.problem.goal:
-        axes.axhline(goal, color="black", linestyle=":", linewidth=1)
-        labels.append("goal")
-    axes.set(xscale="log", yscale="log", xlabel="epochs", ylabel="lowest E (median and quartiles)")
-    _finish(axes, labels)
+def _plot_curves(axes: Axes, batches: Mapping[str, Trials]) -> None:
+    """A trial that has ended keeps its last value, so a band always covers the same trials."""
+    first = first_of(batches)
+    goal, epochs = first.problem.goal, first.curves.epochs
+    bands = np.array([quartiles(trials.curves.error) for trials in batches.values()])
+    for index, (low, median, high) in enumerate(bands[..., 1:]):
+        axes.plot(epochs[1:], median, **_style(index))
+        color = _style(index)["color"]
+        axes.fill_between(epochs[1:], low, high, color=color, alpha=0.12, linewidth=0)
+    if goal:
+        axes.axhline(goal, **_GOAL)
+    shown = np.append(bands[(bands > 0) & (bands < 1e300)], goal or [])
+    low, high = (shown.min(), shown.max()) if shown.size else (1, 1)
+    # A last step that falls far below the goal would flatten all else.
+    log_scale(axes, "y", max(low, (goal or 0) / 10, 1e-300) / 1.3, high * 1.3)
+    longest = max(trials.epochs[: len(trials.curves.error)].max() for trials in batches.values())
+    log_scale(axes, "x", 1, max(longest, 2))
 
 
-def plot_rates(axes: Axes, runs: Mapping[str, Run]) -> None:
+def plot_rates(axes: Axes, runs: list[Run]) -> None:
     """The rate of each run against the epoch. BB rates span decades and may be negative."""
-    for index, run in enumerate(runs.values()):
-        axes.plot(run.history.rate[:-1], _style(index), linewidth=1)
-    sizes = np.abs(np.concatenate([run.history.rate for run in runs.values()]))
+    for index, run in enumerate(runs):
+        axes.plot(run.history.rate[:-1], **_style(index, width=1))
+    sizes = np.abs(np.concatenate([run.history.rate for run in runs]))
     small = np.percentile(sizes[sizes > 0], 5) if sizes.any() else 1
     axes.set_yscale("symlog", linthresh=10 ** max(math.floor(math.log10(small)), -12))
-    axes.set(xlabel="epoch", ylabel="rate")
-    _finish(axes, list(runs))
 
 
-def _style(index: int) -> str:
-    return f"C{index % 10}" + ("-", "--", "-.")[index // 10 % 3]
+def _style(index: int, width: float = 1.4) -> dict[str, Any]:
+    """Neighbours differ in their dashes too, for a page printed in grey."""
+    return {"color": f"C{index % 10}", "linestyle": _DASHES[index % 3], "linewidth": width}
 
 
-def _finish(axes: Axes, labels: Sequence[str]) -> None:
-    axes.grid(alpha=0.3)
-    add_legend(axes, labels)
+def _legend(rules: Iterable[str]) -> list[tuple[str, dict[str, Any]]]:
+    return [(label, _style(index)) for index, label in enumerate(rules)]

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastbp.reports.text import format_value
+
 
 class Estimate(NamedTuple):
     """A value and the ends of its confidence interval."""
@@ -15,6 +17,10 @@ class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+    def __str__(self) -> str:
+        middle, low, high = map(format_value, self)
+        return middle if not math.isfinite(self.low) else f"{middle} ({low}–{high})"
 
 
 class SignTest(NamedTuple):
@@ -52,16 +58,39 @@ def cost_per_success(cost: NDArray[Any], success: NDArray[np.bool_], confidence:
     return Estimate(value, value / factor, value * factor)
 
 
+def median(values: NDArray[Any], confidence: float) -> Estimate:
+    """The interval lies between two of the values, and holds for any distribution of them."""
+    from scipy import stats
+
+    ordered, n = np.sort(values), len(values)
+    beyond = int(stats.binom.ppf((1 - confidence) / 2, n, 0.5)) - 1  # values, on each side
+    ends = (ordered[beyond], ordered[n - 1 - beyond]) if beyond >= 0 else (math.nan, math.nan)
+    return Estimate(float(ordered[(n - 1) // 2] / 2 + ordered[n // 2] / 2), *map(float, ends))
+
+
+def quartiles(values: NDArray[Any]) -> NDArray[np.float64]:
+    """The three of each column. Each is one of its values, so an infinite one does no harm."""
+    return np.asarray(np.percentile(values, [25, 50, 75], axis=0, method="nearest"))
+
+
+def critical_difference(rules: int, problems: int, confidence: float) -> float:
+    """Nemenyi's: among equal rules, no two mean ranks differ by more, with that confidence."""
+    from scipy import stats
+
+    spread = stats.studentized_range.ppf(confidence, rules, math.inf)
+    return float(spread * math.sqrt(rules * (rules + 1) / (12 * problems)))
+
+
 def sign_test(first: NDArray[Any], second: NDArray[Any]) -> SignTest:
     """The exact test that either of a pair is as often the lower. Ties count for neither.
 
     It needs only the order within each pair, so a failure can stand as infinity. On yes-or-no
     outcomes it is McNemar's exact test.
     """
-    from scipy import stats
+    from scipy import special
 
     wins, losses = int(np.count_nonzero(first < second)), int(np.count_nonzero(second < first))
-    p = float(stats.binomtest(wins, wins + losses).pvalue) if wins or losses else 1.0
+    p = min(2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)), 1.0)
     return SignTest(wins, losses, p)
 
 

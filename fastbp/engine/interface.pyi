@@ -46,8 +46,12 @@ class Trainer:
         groups: int,
         results: Outcomes,
         own: Feed | None = None,
+        curve_epochs: _Array | None = None,
     ) -> None:
-        """With `own`, the objective gives only the shape, and the most rows that a trial has."""
+        """With `own`, the objective gives only the shape, and the most rows that a trial has.
+
+        `curve_epochs` (int32, rising) are those of the columns of `results.curves`.
+        """
     @property
     def finished(self) -> int:
         """How many trials have ended."""

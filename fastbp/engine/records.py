@@ -91,13 +91,15 @@ STATUSES = tuple(Status)
 
 
 class Outcomes(NamedTuple):
-    """The arrays that the engine fills, one entry a trial."""
+    """The results of some trials, one entry a trial. The engine fills all but `test`."""
 
     codes: NDArray[np.int8]  # indices into STATUSES
     epochs: NDArray[np.int32]
     restarts: NDArray[np.int32]
     error: Floats
     weights: Floats  # has no columns unless the weights are kept
+    test: Floats = np.empty((0, 2))  # the loss and the score; has no rows without test rows
+    curves: Floats = np.empty((0, 0))  # of the first few trials, if any; NaN where not known
 
     @classmethod
     def blank(cls, trials: int, kept_weights: int) -> "Outcomes":
@@ -108,3 +110,11 @@ class Outcomes(NamedTuple):
             np.zeros(trials),
             np.zeros((trials, kept_weights)),
         )
+
+    def enter(self, places: NDArray[np.int64], part: "Outcomes") -> None:
+        """Copy the entries of `part` to those rising places, as far as each array has room."""
+        arrays: Any = zip(self, part, strict=True)
+        for whole, values in arrays:
+            count = min(int(places.searchsorted(len(whole))), len(values))
+            if count:
+                whole[places[:count]] = values[:count]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import html
+import math
 import os
 import textwrap
 from collections.abc import Callable, Sequence
@@ -13,7 +14,9 @@ from typing import TYPE_CHECKING, Any
 from fastbp.files.characters import printable, visible
 from fastbp.files.outputs import output_suffix, write_text
 from fastbp.files.table_writer import csv_text
-from fastbp.reports.text import as_latex, as_markdown, format_value, json_text
+from fastbp.reports.grid import Grid, blocks_that_fit
+from fastbp.reports.latex import PREAMBLE_NOTE, latex_table
+from fastbp.reports.text import as_markdown, json_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +25,7 @@ Row = dict[str, Any]
 
 REPORT_SUFFIXES = (".csv", ".json", ".md", ".tex", ".html", ".txt")
 
-_NOTE_WIDTH = 100
+_NOTE_WIDTH, _TEXT_WIDTH = 100, 135
 
 
 class Report(abc.ABC):
@@ -50,8 +53,8 @@ class Report(abc.ABC):
         return "\n\n".join(table._markdown() for table in self.tables())
 
     def to_latex(self) -> str:
-        """`table` environments that need no package; title and notes are their captions."""
-        return "\n\n".join(table._latex() for table in self.tables())
+        """`table` environments that fit an article's page. They need the booktabs package."""
+        return "\n\n".join([PREAMBLE_NOTE, *(table._latex() for table in self.tables())])
 
     def to_frame(self) -> pd.DataFrame:
         """The data as a pandas DataFrame."""
@@ -87,11 +90,20 @@ class Table(Report):
 
     None and NaN show as a dash. The forms made for reading round to four digits; the DataFrame,
     CSV and JSON keep every digit. Text stays text in each form, whatever marks it holds.
+
+    hints: notes for a terminal or a notebook, which have no place in a paper.
+    keys: the columns that name a row, and are repeated where a wide table is cut.
+    footer: the last rows, which sum up the others.
+    data: what a program is given, where `rows` are arranged for reading.
     """
 
     rows: list[Row]
     title: str = ""
     notes: Sequence[str] = ()
+    hints: Sequence[str] = ()
+    keys: int = 0
+    footer: int = 0
+    data: list[Row] | None = None
 
     def __post_init__(self) -> None:
         vars(self).update(title=visible(self.title), notes=list(map(visible, self.notes)))
@@ -100,41 +112,48 @@ class Table(Report):
         return [self]
 
     def rows_of_data(self) -> list[Row]:
-        return self.rows
+        return self.rows if self.data is None else self.data
 
     def _text(self) -> str:
-        notes = [textwrap.fill(note, _NOTE_WIDTH, break_on_hyphens=False) for note in self.notes]
-        return "\n".join(filter(None, [self.title, self._grid("simple"), *notes]))
+        texts = *self.notes, *self.hints
+        notes = [textwrap.fill(text, _NOTE_WIDTH, break_on_hyphens=False) for text in texts]
+        grid = self._tabulated("simple", str, "*{}", _TEXT_WIDTH if self.keys else math.inf)
+        return "\n".join(filter(None, [self.title, grid, *notes]))
 
     def _html(self) -> str:
         title = self.title and f"<p><b>{html.escape(self.title)}</b></p>"
-        notes = [f"<p><small>{html.escape(note)}</small></p>" for note in self.notes]
-        return "\n".join(filter(None, [title, self._grid("unsafehtml", html.escape), *notes]))
+        notes = [
+            f"<p><small>{html.escape(note)}</small></p>" for note in (*self.notes, *self.hints)
+        ]
+        grid = self._tabulated("unsafehtml", html.escape, "<b>{}</b>")
+        return "\n".join(filter(None, [title, grid, *notes]))
 
     def _markdown(self) -> str:
         title = self.title and f"**{as_markdown(self.title)}**"
-        blocks = [title, self._grid("pipe", as_markdown), *map(as_markdown, self.notes)]
-        return "\n\n".join(filter(None, blocks))
+        grid = self._tabulated("pipe", as_markdown, "**{}**")
+        return "\n\n".join(filter(None, [title, grid, *map(as_markdown, self.notes)]))
 
     def _latex(self) -> str:
-        lines = [r"\begin{table}", r"\centering", self._grid("latex_raw", as_latex)]
-        title = self.title and self.title.removesuffix(".") + "."
-        if caption := " ".join([title, *self.notes]).strip():
-            lines.append(rf"\caption{{{as_latex(caption)}}}")
-        return "\n".join([*lines, r"\end{table}"])
+        return latex_table(Grid.of(self.rows, self.keys, self.footer), self.title, self.notes)
 
-    def _grid(self, style: str, escape: Callable[[str], str] = str) -> str:
+    def _tabulated(
+        self, style: str, escape: Callable[[str], str], best: str, width: float = math.inf
+    ) -> str:
         from tabulate import tabulate
 
-        names = list(dict.fromkeys(name for row in self.rows for name in row))
-        values = [[row.get(name) for name in names] for row in self.rows]
-        is_text = [
-            any(isinstance(v, str) and v for v in column) for column in zip(*values, strict=True)
-        ]
-        return tabulate(
-            [[escape(format_value(value)) for value in row] for row in values],
-            headers=[escape(format_value(name)) for name in names],
-            tablefmt=style,
-            colalign=["left" if text else "right" for text in is_text],
-            disable_numparse=True,
+        grid = Grid.of(self.rows, self.keys, self.footer)
+        header, *rows = (
+            [(best if cell.best else "{}").format(escape(cell.text)) for cell in row]
+            for row in (grid.header, *grid.rows)
+        )
+        columns = zip([name + "  " for name in header], *rows, strict=True)
+        return "\n\n".join(
+            tabulate(
+                [[row[j] for j in block] for row in rows],
+                headers=[header[j] for j in block],
+                tablefmt=style,
+                colalign=["left" if grid.left[j] else "right" for j in block],
+                disable_numparse=True,
+            )
+            for block in blocks_that_fit([max(map(len, c)) + 2 for c in columns], self.keys, width)
         )

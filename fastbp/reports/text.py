@@ -2,12 +2,24 @@
 
 import json
 import math
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
 from fastbp.files.characters import visible
 
 _MARKDOWN = str.maketrans({mark: "\\" + mark for mark in "\\`*_[]<>|$~&#"})
+_GREEK = {
+    letter: unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA").lower()
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+}
+_SYMBOLS = (
+    {letter: name.title() if letter.isupper() else name for letter, name in _GREEK.items()}
+    | {"≤": "le", "≥": "ge", "≈": "approx", "∞": "infty", "×": "times", "·": "cdot"}
+    | {"†": "dagger", "∇": "nabla", "→": "to"}
+)
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
     | {mark: f"{{{mark}}}" for mark in "[]*"}  # or they would be options of the line break before
@@ -17,8 +29,11 @@ _LATEX = str.maketrans(
         "^": r"\^{}",
         "~": r"\~{}",
         "–": "--",
+        "−": "$-$",
     }
-    | {"μ": r"$\mu$", "≤": r"$\le$", "≥": r"$\ge$"}
+    | {mark: f"$\\{name}$" for mark, name in _SYMBOLS.items()}
+    | {mark: f"$_{digit}$" for digit, mark in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+    | {"²": "$^2$"}
 )
 
 
@@ -34,6 +49,19 @@ def format_value(value: object) -> str:
     if isinstance(value, Real) and not isinstance(value, Integral):
         return f"{value:.0f}" if 1e3 <= math.fabs(value) < 1e12 else f"{value:.4g}"
     return visible(" ".join(str(value).split()))
+
+
+def distinct(labels: Iterable[str]) -> list[str]:
+    """With a number after each label that repeats an earlier one: bbp, bbp #2."""
+    taken: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
+    for label in labels:
+        unique = label
+        while unique in taken:
+            repeats[label] += 1
+            unique = f"{label} #{repeats[label] + 1}"
+        taken[unique] = None
+    return list(taken)
 
 
 def as_markdown(text: str) -> str:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import Field, field, fields, is_dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Iterable, Mapping
+from dataclasses import Field, field, fields, is_dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from fastbp import _checks, limits
 from fastbp._checks import Floats
@@ -84,6 +84,27 @@ class Rule:
             if key not in defaults or value != defaults[key]
         )
         return f"{self.name}({changed})" if changed else self.name
+
+    def current_settings(self) -> dict[str, Any]:
+        """Those that `with_settings` can change."""
+        return {each.name: getattr(self, each.name) for each in self._fields() if each.init}
+
+    def with_settings(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with those changes."""
+        self.check_setting_names(changes)
+        return self._changed(changes) if changes else self
+
+    def check_setting_names(self, names: Iterable[str]) -> None:
+        known = self.current_settings()
+        if unknown := [name for name in names if name not in known]:
+            raise ValueError(
+                f"{self.name} has no setting {unknown[0]!r}; it has {', '.join(known) or 'none'}"
+            )
+
+    def _changed(self, changes: Mapping[str, Any]) -> Self:
+        rule: Any = self
+        changed: Self = replace(rule, **changes)
+        return changed
 
     def identity(self) -> str:
         """Equal for rules that give the same results."""

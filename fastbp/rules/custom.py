@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import abc
-from typing import Any, TypeAlias
+import copy
+import inspect
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -20,9 +23,13 @@ class CustomRule(Rule, abc.ABC):
     Every array has one row for each trial still running. Keep the rows independent, and keep
     what changes in `state`, not on `self`: the driver drops the rows of finished trials and
     resets those that restart. A `state["rate"]` with one number a row goes into the history.
+
+    Its settings are the arguments of its constructor, kept on `self` under the same names, and the
+    numbers that its class defines. `ranges` gives `tune` a list or a `Range` for any of them.
     """
 
     kernel = "custom"
+    ranges: ClassVar[Mapping[str, Any] | None] = None
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -38,6 +45,34 @@ class CustomRule(Rule, abc.ABC):
     @abc.abstractmethod
     def step(self, state: State, weights: Floats, error: Floats, gradient: Floats) -> ArrayLike:
         """The next weights, given E (trials,) and its gradient at the last. May update `state`."""
+
+    def current_settings(self) -> dict[str, Any]:
+        numbers = [
+            name
+            for name, value in inspect.getmembers_static(type(self))
+            if isinstance(value, int | float) and name[0] != "_" and not hasattr(CustomRule, name)
+        ]
+        arguments = self._arguments()
+        if not arguments:  # so that all it keeps is as it was set
+            numbers += [name for name in vars(self) if name[0] != "_"]
+        return {name: getattr(self, name, None) for name in (*arguments, *numbers)}
+
+    def _arguments(self) -> list[str]:
+        parameters = inspect.signature(type(self)).parameters.values()
+        return [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+
+    def _changed(self, changes: Mapping[str, Any]) -> Self:
+        """Through the constructor, which may check its arguments or derive values from them."""
+        arguments, settings = self._arguments(), self.current_settings() | dict(changes)
+        if lost := [name for name in arguments if not hasattr(self, name)]:
+            raise ValueError(
+                f"to change the settings of {self.name}, its __init__ must keep "
+                f"{lost[0]} as self.{lost[0]}"
+            )
+        rule = type(self)(**{k: settings[k] for k in arguments}) if arguments else copy.copy(self)
+        others = {name: value for name, value in changes.items() if name not in arguments}
+        vars(rule).update(vars(self) | vars(rule) | others)
+        return rule
 
     def identity(self) -> str:
         import hashlib

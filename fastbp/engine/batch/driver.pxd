@@ -24,6 +24,14 @@ cdef struct Group:
     aligned_vec watched
     vec* best  # the best weights, or NULL if nobody wants them
     int64_t slots[LANES]  # each lane's place in the results
+    Py_ssize_t points[LANES]  # how many each lane has added to its learning curve
+    bint traced  # whether any lane may still add one
+
+cdef struct Curves:
+    # The best error of the first `trials`, at each of the `epochs` that they reach.
+    double* errors
+    const int32_t* epochs
+    Py_ssize_t trials, points
 
 cdef struct Results:
     int8_t* status
@@ -31,6 +39,7 @@ cdef struct Results:
     int32_t* restarts
     double* error
     double* weights  # or NULL
+    Curves curves
 
 cdef struct Batch:
     const Problem* problem
@@ -96,7 +105,8 @@ cdef inline void fill(Batch* batch, Group* group, mask free) noexcept nogil:
     for lane in range(group.trials.space.trials):
         if lanes_of(free) >> lane & 1 and batch.started < batch.count:
             taken[lane] = 1
-            group.slots[lane] = batch.started
+            group.slots[lane], group.points[lane] = batch.started, 0
+            group.traced |= batch.started < batch.results.curves.trials
             batch.started += 1
             _place(batch, group, lane, 0)
     started = less(splat(0),
@@ -117,6 +127,21 @@ cdef inline void report(Batch* batch, const Group* group, int lane,
     if results.weights != NULL:
         read_trial(&group.trials.space, group.best, lane,
                    results.weights + slot * group.trials.space.weights)
+
+
+cdef inline apart _trace(const Curves* curves, Group* group) noexcept nogil:
+    cdef Py_ssize_t point
+    cdef int64_t slot
+    cdef int lane
+    group.traced = False
+    for lane in range(group.trials.space.trials):
+        slot, point = group.slots[lane], group.points[lane]
+        if (lanes_of(group.trials.active) >> lane & 1 and slot < curves.trials
+                and point < curves.points):
+            group.traced = True
+            if lane_of(group.tally.epochs, lane) == curves.epochs[point]:
+                curves.errors[slot * curves.points + point] = lane_of(group.tally.best_error, lane)
+                group.points[lane] += 1
 
 
 cdef inline apart _handle_events(Batch* batch, Group* group, mask eventful) noexcept nogil:
@@ -177,6 +202,8 @@ cdef inline void propose(Batch* batch, Group** groups, int count) noexcept nogil
 cdef inline void settle(Batch* batch, Group* group) noexcept nogil:
     """End, restart and start trials, as the epoch just run demands."""
     cdef mask eventful = stopping.eventful(&group.tally, &group.trials)
+    if group.traced:
+        _trace(&batch.results.curves, group)
     if lanes_of(eventful):
         _handle_events(batch, group, eventful)
     else:

@@ -47,12 +47,13 @@ cdef class Trainer:
     cdef double* shard_errors
 
     def __cinit__(self, Objective objective not None, str kernel, dict settings, criteria,
-                  uint64_t seed, uint64_t first_trial, start, Py_ssize_t groups, results, own=None):
+                  uint64_t seed, uint64_t first_trial, start, Py_ssize_t groups, results, own=None,
+                  curve_epochs=None):
         cdef driver.Batch* batch = &self.batch
         cdef const Problem* problem = &objective.problem
         cdef Py_ssize_t k
         self.arena, self.evaluator = Arena(), Evaluator(objective)
-        self.borrowed = (start, tuple(results), own)
+        self.borrowed = (start, tuple(results), own, curve_epochs)
         batch.problem, batch.work, batch.recipe = problem, &self.evaluator.work, objective.recipe
         batch.rule = batch_rule(kernel, settings, problem)
         batch.criteria = stopping.Criteria(
@@ -64,6 +65,8 @@ cdef class Trainer:
         if start is not None:
             batch.given_start = <const double*>address(start, problem.shape.weights, 8)
         self.bind_results(results)
+        if curve_epochs is not None:
+            self.bind_curves(results.curves, curve_epochs)
         if own is not None:
             self.bind_feed(own)
         batch.group_count = groups
@@ -81,6 +84,11 @@ cdef class Trainer:
         if results.weights.size:
             to.weights = <double*>address(results.weights, n * self.batch.problem.shape.weights, 8,
                                           True)
+
+    cdef bind_curves(self, errors, epochs):
+        cdef driver.Curves* to = &self.batch.results.curves
+        to.trials, to.points = len(errors), borrow(epochs, 4, False, <void**>&to.epochs)
+        to.errors = <double*>address(errors, to.trials * to.points, 8, True)
 
     cdef bind_feed(self, own):
         cdef const Problem* problem = self.batch.problem

@@ -1,0 +1,143 @@
+"""Running several rules on the same problems, from the same starts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from fastbp import _checks
+from fastbp.batch.problem import Problem
+from fastbp.batch.stack import Stack
+from fastbp.batch.stepping import Setup
+from fastbp.batch.trials import run_trials
+from fastbp.comparison.comparison import Comparison
+from fastbp.comparison.measures import Batches
+from fastbp.comparison.ranges import BUDGET, Ranges
+from fastbp.comparison.tuning import Search, Tuning
+from fastbp.problems import expand_groups, resolve_problem
+from fastbp.reports.text import distinct
+from fastbp.rules import Rule, resolve_rule
+from fastbp.rules.custom import CustomRule
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+DEFAULT_RULES = ("bbp", "abb", "rprop", "lbfgs")
+
+_Item = TypeVar("_Item")
+
+
+def compare(
+    problems: Problem
+    | Stack
+    | str
+    | Iterable[Problem | Stack | str]
+    | Mapping[str, Problem | Stack | str],
+    rules: Iterable[Rule | str] | Mapping[str, Rule | str] = DEFAULT_RULES,
+    n: int = 100,
+    *,
+    seed: int = 0,
+    restarts: bool | Literal["own"] | None = False,
+    tune: bool | Mapping[str, Ranges] = False,
+    budget: int | None = None,
+    search_n: int | None = None,
+    baseline: Rule | str | None = None,
+    confidence: float = 0.95,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+) -> Comparison:
+    """Run `n` trials of each rule on each problem. Trial i has the same start under every rule.
+
+    problems, rules: objects or built-in names. A dict gives them labels of your own. "suite" and
+        "paper" stand for those groups of problems.
+    restarts: True or False, for all rules alike. "own" leaves each its default in `run_trials`.
+    tune: True tunes each rule on each problem, as `tune` does. A dict does too, and gives the
+        rules of those labels ranges of your own.
+    budget, search_n: the settings tried for each rule (16), and the trials of each (`n`).
+    baseline: the rule, or its label, to test the others against. By default all pairs are tested.
+    confidence: of each interval, and of all the tests together.
+    checkpoint: a folder that gets a subfolder for each batch, numbered in the order given.
+    The other arguments are those of `run_trials`.
+    """
+    named_problems = _labelled(
+        "problem", problems, resolve_problem, lambda p: p.name or "problem", expand_groups
+    )
+    ranges = tune if isinstance(tune, Mapping) else {} if _checks.flag("tune", tune) else None
+    named_rules = _labelled(
+        "rule", rules, resolve_rule, partial(label_of, tuned=ranges is not None)
+    )
+    confidence = _checks.real_number("confidence", confidence, at_least=0.5, below=1)
+    if isinstance(baseline, Rule):
+        same = (label for label, rule in named_rules.items() if rule == baseline)
+        baseline = next(same, baseline.label)
+    _require_labels("the baseline", [] if baseline is None else [baseline], named_rules)
+    alike = None if restarts == "own" else _checks.flag("restarts", restarts or False)
+    if ranges is None and (budget, search_n) != (None, None):
+        raise ValueError("budget and search_n need tuning to be turned on")
+    _require_labels("the rule to tune", ranges or (), named_rules)
+    budget = BUDGET if budget is None else budget
+
+    plans: list[tuple[str, str, Path | None, Setup | Search]] = []  # refuse now, not hours in
+    for i, (name, problem) in enumerate(named_problems.items(), 1):
+        for j, (label, rule) in enumerate(named_rules.items(), 1):
+            folder = Path(checkpoint, f"problem-{i}-rule-{j}") if checkpoint else None
+            plan = (
+                Setup.checked(problem, rule, seed, alike)
+                if ranges is None
+                else Search.checked(problem, rule, ranges.get(label), budget, seed, alike)
+            )
+            plans.append((name, label, folder, plan))
+
+    run = partial(run_trials, threads=threads, executor=executor, progress=progress)
+    batches: Batches = {name: {} for name in named_problems}
+    tunings: dict[str, dict[str, Tuning]] = {}
+    for name, label, folder, plan in _with_bar(plans) if progress else plans:
+        if isinstance(plan, Search):
+            tuning = plan.run(run, n, search_n, folder, rivals=len(named_rules) > 1)
+            tunings.setdefault(name, {})[label], trials = tuning, tuning.trials
+        else:
+            options: dict[str, Any] = {"seed": seed, "restarts": alike, "checkpoint": folder}
+            trials = run(plan.subject, plan.rule, n, keep_curves=True, **options)
+        batches[name][label] = trials
+    return Comparison(batches, baseline, confidence, tunings or None)
+
+
+def label_of(rule: Rule, tuned: bool) -> str:
+    """A custom rule's own label shows all its settings, which tuning would make untrue."""
+    return rule.name if tuned and isinstance(rule, CustomRule) else rule.label
+
+
+def _with_bar(items: list[_Item]) -> Iterable[_Item]:
+    from tqdm.auto import tqdm
+
+    return tqdm(items, "comparing", unit="batch", leave=False, disable=None)
+
+
+def _require_labels(what: str, labels: Iterable[str], rules: Mapping[str, Rule]) -> None:
+    for label in labels:
+        if label not in rules:
+            raise ValueError(f"{what} {label!r} is not one of {', '.join(rules)}")
+
+
+def _labelled(
+    what: str,
+    given: Any,
+    resolve: Callable[[Any], _Item],
+    label: Callable[[_Item], str],
+    expand: Callable[[Iterable[Any]], Iterable[Any]] = iter,
+) -> dict[str, _Item]:
+    """One item, several or a dict of them, under labels that all differ."""
+    if isinstance(given, Mapping):
+        labels, items = list(map(str, given)), list(map(resolve, given.values()))
+    else:
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        items = list(map(resolve, expand(given if several else [given])))
+        labels = list(map(label, items))
+    if not items:
+        raise ValueError(f"a comparison needs at least one {what}")
+    return dict(zip(distinct(labels), items, strict=True))

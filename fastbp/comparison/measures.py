@@ -1,0 +1,54 @@
+"""What a batch is judged by. Each measure is a cost: lower is better."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastbp.batch.problem import Problem
+from fastbp.batch.stack import Stack
+from fastbp.batch.trials import Trials
+from fastbp.comparison.statistics import Estimate, cost_per_success, median
+
+# A problem's verdict is by the first of these that it has.
+MEASURES = TEST_ERROR, EPOCHS, TIME, ERROR = ("test error", "epochs", "time", "error")
+DESCRIPTIONS = {
+    TEST_ERROR: "median test error",
+    EPOCHS: "epochs per success",
+    TIME: "CPU milliseconds per success",
+    ERROR: "median final error",
+}
+
+Batches = dict[str, dict[str, Trials]]  # by the labels of the problem and the rule
+
+
+def measures_of(problem: Problem | Stack) -> list[str]:
+    """The one that gives the verdict comes first."""
+    tested = [] if problem.test is None else [TEST_ERROR]
+    return tested + ([ERROR] if problem.goal is None else [EPOCHS, TIME])
+
+
+def first_of(batches: Mapping[str, Trials]) -> Trials:
+    """It stands for all the batches of a problem, in all but the rule."""
+    return next(iter(batches.values()))
+
+
+def estimate(trials: Trials, measure: str, confidence: float) -> Estimate:
+    if measure == EPOCHS:
+        return cost_per_success(trials.epochs, trials.success, confidence)
+    if measure == TIME:
+        solved = int(trials.success.sum())
+        return Estimate(1e3 * trials.seconds / solved if solved else np.inf, np.nan, np.nan)
+    return median(costs(trials, measure), confidence)
+
+
+def costs(trials: Trials, measure: str) -> NDArray[Any]:
+    """Start by start, for paired tests. Those also take "success" as a measure."""
+    if measure == "success":
+        return ~trials.success
+    if measure == EPOCHS:
+        return np.where(trials.success, trials.epochs, np.inf)
+    return trials.unless_diverged(trials.test_error if measure == TEST_ERROR else trials.error)

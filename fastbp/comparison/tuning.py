@@ -1,0 +1,244 @@
+"""Choosing a rule's settings on some starts, and scoring the choice on others."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fastbp import _checks, limits
+from fastbp.batch.problem import Problem
+from fastbp.batch.stack import Stack
+from fastbp.batch.stepping import Setup
+from fastbp.batch.trials import Trials, run_trials
+from fastbp.comparison import measures
+from fastbp.comparison.ranges import Range, Ranges, candidates
+from fastbp.comparison.statistics import Estimate
+from fastbp.problems import resolve_problem
+from fastbp.reports.grid import Cell
+from fastbp.reports.table import Report, Row, Table
+from fastbp.reports.text import distinct
+from fastbp.rules import Rule
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+FRESH_SEEDS = 10**9  # added to the seed of the search, for the trials that score its winner
+
+_HELD_OUT = 0.25
+_CONFIDENCE = 0.95  # of the intervals that rule a setting out
+_EDGE_NOTE = "† marks an end of the values tried: a wider range might do better."
+
+
+def tune(
+    problem: Problem | Stack | str,
+    rule: Rule | str,
+    ranges: Ranges | None = None,
+    n: int = 100,
+    *,
+    budget: int | None = None,
+    search_n: int | None = None,
+    seed: int = 0,
+    restarts: bool | None = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+) -> Tuning:
+    """Search a rule's settings, then run the winner on `n` starts that the search never saw.
+
+    ranges: a list or a `Range` for each setting to search; by default the rule's usual ones.
+    budget: the most settings to try; by default 16, or every combination of the lists given.
+    search_n: the trials of each; by default `n`.
+    The other arguments are those of `run_trials`. Test rows take no part in the choice.
+    """
+    search = Search.checked(resolve_problem(problem), rule, ranges, budget, seed, restarts)
+    run = partial(run_trials, threads=threads, executor=executor, progress=progress)
+    return search.run(run, n, search_n, checkpoint, rivals=False)
+
+
+@dataclass(frozen=True)
+class Search:
+    """A tuning whose arguments have all been checked."""
+
+    setup: Setup
+    judged: Problem | Stack  # what the settings are tried on
+    ranges: Ranges
+    rules: list[Rule]
+
+    @classmethod
+    def checked(
+        cls,
+        problem: Problem | Stack,
+        rule: Rule | str,
+        ranges: Ranges | None,
+        budget: int | None,
+        seed: int,
+        restarts: bool | None,
+    ) -> Search:
+        setup = Setup.checked(problem, rule, seed, restarts)
+        ranges, rules = candidates(setup.rule, ranges, budget, setup.problem)
+        return cls(setup, _without_test_rows(problem), ranges, rules)
+
+    def run(
+        self,
+        run: Callable[..., Trials],
+        n: int,
+        search_n: int | None,
+        folder: str | os.PathLike[str] | None,
+        rivals: bool,
+    ) -> Tuning:
+        """`run` is `run_trials`, with the options that say where."""
+        setup, n = self.setup, _checks.whole_number("n", n, 1, limits.MAX_TRIALS)
+        if search_n is not None:
+            search_n = _checks.whole_number("search_n", search_n, 1, limits.MAX_TRIALS)
+
+        def batch(stage: str, k: int, problem: Problem | Stack, **options: Any) -> Trials:
+            place = folder and Path(folder, f"{stage}-{k + 1}")
+            return run(problem, self.rules[k], restarts=setup.restarts, checkpoint=place, **options)
+
+        measure, costs, order = measures.measures_of(self.judged)[0], [], []
+        for k in range(len(self.rules)):
+            trials = batch("search", k, self.judged, n=search_n or n, seed=setup.seed)
+            costs.append(measures.estimate(trials, measure, _CONFIDENCE))
+            # Where no setting succeeds, the one that comes nearest wins.
+            order.append((costs[k].value, measures.estimate(trials, measures.ERROR, 0.5).value, k))
+        best = min(order)[-1]
+
+        fresh = partial(batch, "fresh", problem=setup.subject, n=n)
+        fresh = partial(fresh, seed=(setup.seed + FRESH_SEEDS) % 2**64)
+        winner = fresh(best, keep_curves=True)
+        tuning = Tuning(
+            winner, self.ranges, self.rules, costs, best, len(trials), self._criterion()
+        )
+        close = [k for k in tuning.close if k != best] if rivals else []
+        return replace(tuning, rivals=tuple(map(fresh, close)))
+
+    def _criterion(self) -> str:
+        if self.judged.test is None:
+            return measures.DESCRIPTIONS[measures.measures_of(self.judged)[0]]
+        if self.setup.problem.validation is not None:
+            return "median validation error"
+        return "median error on a quarter of the training rows, held out"
+
+
+def _without_test_rows(problem: Problem | Stack) -> Problem | Stack:
+    """Where a problem asks how well a rule predicts, other held-out rows stand in for them."""
+    if isinstance(problem, Stack):
+        return problem
+    if problem.validation is not None and (problem.test is not None or problem.goal is None):
+        return problem.replace(test=problem.validation)
+    if problem.test is None:
+        return problem
+    part = problem.replace(test=_HELD_OUT)
+    whole, kept = (each.compiled.training.weight for each in (problem, part))
+    # E keeps its size, so that the goal, the penalty and the rates mean the same in the end.
+    return part.replace(sample_weight=kept * (whole.sum() / kept.sum()))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning(Report):
+    """The result of `tune`. `trials` are those of the winner, on fresh starts.
+
+    `costs` has the search's figure for each of the `candidates`. The least of them flatters.
+    """
+
+    trials: Trials
+    ranges: Ranges
+    candidates: list[Rule]
+    costs: list[Estimate]
+    winner: int
+    search_n: int
+    criterion: str
+    rivals: tuple[Trials, ...] = ()  # in a comparison: the other close ones, on the fresh starts
+
+    @property
+    def rule(self) -> Rule:
+        return self.trials.rule
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The winner's values of those searched."""
+        return self._settings_of(self.rule)
+
+    @property
+    def close(self) -> list[int]:
+        """The candidates that the search cannot tell from the winner: their intervals overlap."""
+        best = self.costs[self.winner]
+        return [
+            k
+            for k, cost in enumerate(self.costs)
+            if not cost.low > best.high and (cost.value < float("inf") or cost.value == best.value)
+        ]
+
+    def _settings_of(self, rule: Rule) -> dict[str, Any]:
+        return {name: rule.current_settings()[name] for name in self.ranges}
+
+    def chosen(self, name: str) -> Cell:
+        """The winner's value, marked if it lies at an end of those tried."""
+        value = self.settings[name]
+        tried = [self._settings_of(rule)[name] for rule in self.candidates]
+        numbers: Any = {each for each in tried if isinstance(each, Real)}
+        at_end = len(numbers) > 2 and value in (min(numbers), max(numbers))
+        return Cell(_shown(value) + "†" * at_end)
+
+    def rows_of_data(self) -> list[Row]:
+        """A row for each setting tried, with its cost in the search."""
+        return [
+            self._settings_of(rule)
+            | {"search cost": cost.value, "search low": cost.low, "search high": cost.high}
+            | {"chosen?": k == self.winner}
+            for k, (rule, cost) in enumerate(zip(self.candidates, self.costs, strict=True))
+        ]
+
+    def tables(self) -> list[Table]:
+        rows = [
+            {name: Cell(_shown(value)) for name, value in self._settings_of(rule).items()}
+            | {"search cost": Cell(str(cost), k == self.winner)}
+            for k, (rule, cost) in enumerate(zip(self.candidates, self.costs, strict=True))
+        ]
+        rows[self.winner] |= {name: self.chosen(name) for name in self.ranges}
+        note = (
+            f"The cost is the {self.criterion}, over {self.search_n:,} trials, with its "
+            f"{_CONFIDENCE:.0%} interval. The least is biased by being chosen: quote the fresh "
+            "trials below."
+        )
+        search = Table(rows, f"Tuning {self.rule.name}", [note, *_edge_note(rows)])
+        return [search, self.trials.table()]
+
+
+def chosen_settings(tunings: Mapping[str, Mapping[str, Tuning]]) -> Table:
+    """What the tuning of each rule chose on each problem."""
+    first = next(iter(tunings.values()))
+    headings = distinct(["rule", "tried", "setting", "range", *tunings])[4:]
+    rows, data = [], []
+    for label, tuning in first.items():
+        for name, values in tuning.ranges.items() or [("none to tune", [])]:
+            row: Row = {"rule": label, "tried": len(tuning.candidates), "setting": name}
+            row["range"] = _range_text(values)
+            each = dict(zip(headings, (of[label] for of in tunings.values()), strict=True))
+            rows.append(row | {key: t.chosen(name) for key, t in each.items() if t.ranges})
+            data.append(row | {key: t.settings.get(name) for key, t in each.items()})
+    criteria = dict.fromkeys(next(iter(each.values())).criterion for each in tunings.values())
+    note = (
+        f"Each setting tried had {tuning.search_n:,} trials, on starts of the search's own. The "
+        f"choice was by the {', or the '.join(criteria)}; test rows took no part."
+    )
+    return Table(rows, "Settings chosen by tuning", [note, *_edge_note(rows)], keys=3, data=data)
+
+
+def _shown(value: object) -> str:
+    return "None" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _range_text(values: Range | Sequence[Any]) -> str:
+    return str(values) if isinstance(values, Range) else ", ".join(map(_shown, values))
+
+
+def _edge_note(rows: list[Row]) -> list[str]:
+    cells = (cell for row in rows for cell in row.values() if isinstance(cell, Cell))
+    return [_EDGE_NOTE] if any(cell.text.endswith("†") for cell in cells) else []
