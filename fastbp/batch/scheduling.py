@@ -62,12 +62,13 @@ def run_part(
         needed = kept_weights if problem.test is None else problem.network.n_weights
         outcomes = setup.blank_outcomes(trials, needed)
         Stepper(setup, trials.start, outcomes, problem.max_epochs).finish()
-        if problem.test is not None:
-            outcomes.test[:] = on_test_rows(problem, outcomes.weights)
-            outcomes = outcomes._replace(weights=outcomes.weights[:, :kept_weights].copy())
+    seconds = time.thread_time() - began  # of training alone
+    if problem.test is not None:
+        outcomes.test[:] = on_test_rows(problem, outcomes.weights)
+        outcomes = outcomes._replace(weights=outcomes.weights[:, :kept_weights].copy())
     curves = outcomes.curves  # a trial that has ended keeps its last value
     np.copyto(curves, outcomes.error[: len(curves), None], where=np.isnan(curves))
-    return Part(trials.start, outcomes, time.thread_time() - began)
+    return Part(trials.start, outcomes, seconds)
 
 
 class Schedule:

@@ -43,12 +43,7 @@ class Written(NamedTuple):
             return cls(text, rule, _values(text, rest, rule))
         kind = _import_class(custom[1], custom[2])
         values = _values(text, custom[3][1:], None)
-        required = [
-            each.name
-            for each in inspect.signature(kind).parameters.values()
-            if each.default is each.empty
-            and each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
-        ]
+        required = kind.required_settings()
         if missing := [name for name in required if name not in values]:
             raise ValueError(f"{kind.name} needs a value, as in {text}:{missing[0]}=0.1")
         with _located({inspect.getfile(kind)}):
@@ -96,6 +91,7 @@ def _values(text: str, parts: str, rule: Rule | None) -> dict[str, Range | list[
             values = [_value(each, present) for each in (ends if ends[1:] else written.split(","))]
         except ValueError:
             if rule is None:  # it may be text, which only the rule can tell
+                found[name] = list(written.split(","))
                 continue
             form = "true or false" if isinstance(present, bool) else "NUMBER[,NUMBER...]"
             raise ValueError(f"in {text!r}, write {name}={form}") from None

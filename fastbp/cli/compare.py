@@ -6,7 +6,6 @@ Examples: `fastbp compare xor parity --rules bbp abb lbfgs -n 1000 --restarts`,
 """
 
 import argparse
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,7 @@ from fastbp.batch.problem import Problem
 from fastbp.cli import _batch_options, _rule_options
 from fastbp.cli._rule_options import Written
 from fastbp.comparison.comparison import PLOTS, Comparison, check_plot
-from fastbp.comparison.experiment import DEFAULT_RULES, compare, label_of
+from fastbp.comparison.experiment import DEFAULT_RULES, compare, expand_rules, label_of
 from fastbp.comparison.measures import MEASURES, measures_of
 from fastbp.comparison.ranges import BUDGET
 from fastbp.comparison.standings import check_measure
@@ -22,7 +21,7 @@ from fastbp.files.outputs import check_outputs, output_suffix
 from fastbp.problems import expand_groups
 from fastbp.reports.table import REPORT_SUFFIXES, Report
 from fastbp.reports.text import distinct
-from fastbp.rules import RULES, Rule, resolve_rule
+from fastbp.rules import Rule
 
 _TABLE_TEST = 0.25
 # The parts that can be written alone: each one's help, and how to get it by a measure.
@@ -122,10 +121,9 @@ def _contestants(
 ) -> tuple[dict[str, Rule], dict[str, Any]]:
     """The rules by label, and the options of `compare` that name them."""
     found: list[tuple[Written, Rule]] = []
-    for text in args.rules or DEFAULT_RULES:
-        for written in map(Written.parse, _names_for(problems) if text == "all" else [text]):
-            rules = [written.to_tune()] if args.tune else written.combinations()
-            found += [(written, rule) for rule in rules]
+    for written in map(Written.parse, expand_rules(args.rules or DEFAULT_RULES, problems)):
+        rules = [written.to_tune()] if args.tune else written.combinations()
+        found += [(written, rule) for rule in rules]
     labels = distinct(label_of(rule, args.tune) for _, rule in found)
     labelled = dict(zip(labels, found, strict=True))
     baseline = args.baseline
@@ -135,17 +133,3 @@ def _contestants(
     ranges = {label: written.values for label, (written, _) in labelled.items() if written.values}
     options = {"baseline": baseline, "tune": ranges if args.tune else False}
     return {label: rule for label, (_, rule) in labelled.items()}, options
-
-
-def _names_for(problems: list[Problem]) -> list[str]:
-    """Of every built-in rule that can train all the problems."""
-    names = []
-    for name in RULES:
-        try:
-            for problem in problems:
-                resolve_rule(name).kernel_settings(problem)
-        except ValueError as reason:
-            print(f"fastbp: {name} is left out: {reason}", file=sys.stderr)
-        else:
-            names.append(name)
-    return names

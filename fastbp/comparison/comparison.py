@@ -88,7 +88,8 @@ class Comparison(Report):
         measure: "epochs" or "time" per success, "test error" or "error", for the problems that
             have it. By default each problem has the one that gives its verdict.
         """
-        summary = Standings.of(self.batches, measure).summary(self._pairs, self.confidence)
+        standings = Standings.of(self.batches, measure)
+        summary = standings.summary(self._pairs, self.baseline, self.confidence)
         if self.tunings:
             return replace(summary, title=f"{summary.title}, after tuning")
         return summary
@@ -119,7 +120,7 @@ class Comparison(Report):
                 strict=True,
             )
         ]
-        return Table(rows, "Learning curves", keys=3)
+        return Table(rows, "Learning curves", key_columns=3)
 
     def plot(
         self,

@@ -12,6 +12,8 @@ from fastbp.comparison import measures
 from fastbp.comparison.statistics import Estimate, success_rate
 from fastbp.reports.table import Row, Table
 
+_MOST_NAMED = 4  # rules, in a note that could say "all"
+
 
 def figures(trials: Trials, confidence: float) -> Row:
     """Some of them are `Estimate`s."""
@@ -76,7 +78,7 @@ def problem_table(name: str, batches: dict[str, Trials], confidence: float) -> T
         {k: str(v) if isinstance(v, Estimate) else v for k, v in row.items() if k not in idle}
         for row in rows
     ]
-    return Table(shown, f"{name} ({problem.network}): {what}", notes, keys=1)
+    return Table(shown, f"{name} ({problem.network}): {what}", notes, key_columns=1)
 
 
 def method_note(batches: list[Trials]) -> str:
@@ -98,10 +100,12 @@ def restart_note(batches: Iterable[tuple[str, Trials]]) -> str:
         way = 2 if trials.restarts_enabled else int(trials.restarts.any())
         by_rule[label] = max(way, by_rule.get(label, 0))
     used = dict.fromkeys(by_rule.values())
-    note = " ".join(
-        f"{ways[way]}: {', '.join(label for label in by_rule if by_rule[label] == way)}."
-        for way in used
-    )
+    named = {way: [label for label in by_rule if by_rule[label] == way] for way in used}
+    commonest = max(named, key=lambda way: len(named[way]))
+    if len(named[commonest]) > _MOST_NAMED:
+        del named[commonest]
+        named[commonest] = ["all the others" if named else "all the rules"]
+    note = " ".join(f"{ways[way]}: {', '.join(labels)}." for way, labels in named.items())
     if 2 in used and len(used) > 1:
         note += " Turn restarts on or off for all to compare the rules alone."
     return note

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -15,11 +16,11 @@ from fastbp.batch.stepping import Setup
 from fastbp.batch.trials import run_trials
 from fastbp.comparison.comparison import Comparison
 from fastbp.comparison.measures import Batches
-from fastbp.comparison.ranges import BUDGET, Ranges
-from fastbp.comparison.tuning import Search, Tuning
+from fastbp.comparison.ranges import BUDGET, Ranges, candidates
+from fastbp.comparison.tuning import Search, Tuning, without_test_rows
 from fastbp.problems import expand_groups, resolve_problem
 from fastbp.reports.text import distinct
-from fastbp.rules import Rule, resolve_rule
+from fastbp.rules import RULES, Rule, resolve_rule
 from fastbp.rules.custom import CustomRule
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def compare(
     """Run `n` trials of each rule on each problem. Trial i has the same start under every rule.
 
     problems, rules: objects or built-in names. A dict gives them labels of your own. "suite" and
-        "paper" stand for those groups of problems.
+        "paper" stand for those groups of problems, and "all" for the rules that can train them.
     restarts: True or False, for all rules alike. "own" leaves each its default in `run_trials`.
     tune: True tunes each rule on each problem, as `tune` does. A dict does too, and gives the
         rules of those labels ranges of your own.
@@ -68,8 +69,9 @@ def compare(
         "problem", problems, resolve_problem, lambda p: p.name or "problem", expand_groups
     )
     ranges = tune if isinstance(tune, Mapping) else {} if _checks.flag("tune", tune) else None
+    expand_all = partial(expand_rules, problems=list(named_problems.values()))
     named_rules = _labelled(
-        "rule", rules, resolve_rule, partial(label_of, tuned=ranges is not None)
+        "rule", rules, resolve_rule, partial(label_of, tuned=ranges is not None), expand_all
     )
     confidence = _checks.real_number("confidence", confidence, at_least=0.5, below=1)
     if isinstance(baseline, Rule):
@@ -84,14 +86,15 @@ def compare(
 
     plans: list[tuple[str, str, Path | None, Setup | Search]] = []  # refuse now, not hours in
     for i, (name, problem) in enumerate(named_problems.items(), 1):
+        judged = None if ranges is None else without_test_rows(problem)
         for j, (label, rule) in enumerate(named_rules.items(), 1):
             folder = Path(checkpoint, f"problem-{i}-rule-{j}") if checkpoint else None
-            plan = (
-                Setup.checked(problem, rule, seed, alike)
-                if ranges is None
-                else Search.checked(problem, rule, ranges.get(label), budget, seed, alike)
-            )
-            plans.append((name, label, folder, plan))
+            setup = Setup.checked(problem, rule, seed, alike)
+            if ranges is None or judged is None:
+                plans.append((name, label, folder, setup))
+            else:
+                search = Search(setup, judged, *candidates(setup, ranges.get(label), budget))
+                plans.append((name, label, folder, search))
 
     run = partial(run_trials, threads=threads, executor=executor, progress=progress)
     batches: Batches = {name: {} for name in named_problems}
@@ -105,6 +108,22 @@ def compare(
             trials = run(plan.subject, plan.rule, n, keep_curves=True, **options)
         batches[name][label] = trials
     return Comparison(batches, baseline, confidence, tunings or None)
+
+
+def expand_rules(rules: Iterable[Any], problems: Sequence[Problem | Stack]) -> Iterator[Any]:
+    """With the name of every built-in rule that can train the problems in place of "all"."""
+    for each in rules:
+        if not (isinstance(each, str) and each == "all"):
+            yield each
+            continue
+        for name in RULES:
+            try:
+                for problem in problems:
+                    Setup.checked(problem, name, 0, False)
+            except ValueError as reason:
+                warnings.warn(f"{name} is left out: {reason}", stacklevel=1)
+            else:
+                yield name
 
 
 def label_of(rule: Rule, tuned: bool) -> str:
@@ -129,7 +148,7 @@ def _labelled(
     given: Any,
     resolve: Callable[[Any], _Item],
     label: Callable[[_Item], str],
-    expand: Callable[[Iterable[Any]], Iterable[Any]] = iter,
+    expand: Callable[[Iterable[Any]], Iterable[Any]],
 ) -> dict[str, _Item]:
     """One item, several or a dict of them, under labels that all differ."""
     if isinstance(given, Mapping):

@@ -85,14 +85,15 @@ def tests_table(pairs: Sequence[Pair], confidence: float, tuned: bool) -> Table:
                 wins.setdefault(winner, []).append(measure)
         verdicts = [f"{label} in {' and '.join(won)}" for label, won in wins.items()]
         rows.append(row | {"better": "; ".join(verdicts) or "no difference found"})
+    count = sum(len(pair.tests) for pair in pairs)
     notes = [
         "Each count is of the starts on which that rule did better; to fail or diverge is to do "
         "worst. p is Holm-corrected for "
-        f"{sum(len(pair.tests) for pair in pairs):,} tests, and a rule is called better below "
+        f"{count:,} test{'s' * (count != 1)}, and a rule is called better below "
         f"{1 - confidence:.3g}."
     ]
     if tuned:
         notes.append("It must also beat each setting of the other that tuning could not rule out.")
     if any(measures.TEST_ERROR in pair.tests for pair in pairs):
         notes.append("The tests are over starts: another choice of test rows may rank otherwise.")
-    return Table(rows, "Paired sign tests", notes, keys=3)
+    return Table(rows, "Paired sign tests", notes, key_columns=3)

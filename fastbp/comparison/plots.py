@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _GOAL: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1}
+_COLOURS = (*(f"C{k}" for k in range(10)), "black", "navy", "gold")
 _DASHES = ("-", "--", "-.")
 _Y_LABELS = {"solved": "trials solved (%)", "curves": "E: median and quartiles", "rates": "rate"}
 
@@ -104,7 +105,11 @@ def plot_rates(axes: Axes, runs: list[Run]) -> None:
 
 def _style(index: int, width: float = 1.4) -> dict[str, Any]:
     """Neighbours differ in their dashes too, for a page printed in grey."""
-    return {"color": f"C{index % 10}", "linestyle": _DASHES[index % 3], "linewidth": width}
+    return {
+        "color": _COLOURS[index % len(_COLOURS)],
+        "linestyle": _DASHES[index % 3],
+        "linewidth": width,
+    }
 
 
 def _legend(rules: Iterable[str]) -> list[tuple[str, dict[str, Any]]]:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastbp import _checks, limits
-from fastbp.batch.problem import Problem
+from fastbp.batch.stepping import Setup
 from fastbp.rules import Rule
 
 BUDGET = 16
@@ -58,7 +58,7 @@ Ranges: TypeAlias = Mapping[str, Range | Sequence[Any]]
 # The setting that matters most comes first, since it is covered most finely.
 _BUILT_IN: dict[str, Ranges] = {
     "bp": {"rate": Range(0.003, 30, per_row=True)},
-    "mbp": {"rate": Range(0.03, 300, per_row=True), "momentum": _DECAYS},
+    "mbp": {"rate": Range(0.01, 30, per_row=True), "momentum": _DECAYS},
     "abp": {
         "rate": Range(0.01, 30, per_row=True),
         "momentum": (0.0, 0.5, 0.9, 0.95),
@@ -84,14 +84,13 @@ _BUILT_IN: dict[str, Ranges] = {
 }
 
 
-def candidates(
-    rule: Rule, given: Ranges | None, budget: int | None, problem: Problem
-) -> tuple[Ranges, list[Rule]]:
+def candidates(setup: Setup, given: Ranges | None, budget: int | None) -> tuple[Ranges, list[Rule]]:
     """The ranges, and up to `budget` different rules within them.
 
     Unless ranges are `given`, the rule as it stands comes first. Lists alone are tried in every
     combination if the budget allows, or if there is none.
     """
+    rule = setup.rule
     ranges = _checked(rule, _default_ranges(rule) if given is None else given)
     if budget is not None:
         budget = _checks.whole_number("budget", budget, 1, limits.MAX_RULES)
@@ -106,7 +105,7 @@ def candidates(
         )
     points: Iterable[Sequence[Any]] = itertools.product(*lists)
     if count > budget - len(found):
-        rows = float(problem.compiled.training.weight.sum())
+        rows = float(setup.problem.compiled.training.weight.sum())
         points = _spread(ranges, budget - len(found), rule.current_settings(), rows)
     seen = {repr(each.current_settings()) for each in found}
     for values in points:
@@ -131,13 +130,14 @@ def _default_ranges(rule: Rule) -> Ranges:
         return declared
     if rule.kernel != "custom" and rule.name in _BUILT_IN:
         return _BUILT_IN[rule.name]
-    return {
-        name: _DECAYS
-        if 0.8 <= value < 1
-        else Range(value / _GUESSED_FACTOR, value * _GUESSED_FACTOR)
-        for name, value in rule.current_settings().items()
-        if isinstance(value, float) and 0 < value < 1e30
-    }
+    settings = rule.current_settings().items()
+    return {name: _around(v) for name, v in settings if isinstance(v, float) and 0 < v < 1e30}
+
+
+def _around(value: float) -> Range | Sequence[float]:
+    if 0.8 <= value < 1:  # a momentum, most likely
+        return _DECAYS
+    return Range(float(f"{value / _GUESSED_FACTOR:.1g}"), float(f"{value * _GUESSED_FACTOR:.1g}"))
 
 
 def _checked(rule: Rule, ranges: Any) -> Ranges:

@@ -70,9 +70,9 @@ class Standings:
             for ratio in np.union1d(own[np.isfinite(own)], [1]).tolist()
         ]
         note = "The share of the problems on which a rule costs at most that ratio to the best."
-        return Table(rows, "Performance profile", [note], keys=2)
+        return Table(rows, "Performance profile", [note], key_columns=2)
 
-    def summary(self, pairs: Sequence[Pair], confidence: float) -> Table:
+    def summary(self, pairs: Sequence[Pair], baseline: str | None, confidence: float) -> Table:
         totals = self._totals(pairs, confidence)
         names = distinct(["rule", *totals, *self.measured])[1 + len(totals) :]
         values = dict(zip(names, self.costs.tolist(), strict=True)) | totals
@@ -91,8 +91,8 @@ class Standings:
             header = distinct(["problem", *self.rules])
             rows = [dict(zip(header, [name, *each], strict=True)) for name, each in cells.items()]
         title = f"Summary: {DESCRIPTIONS[self._measures()[0]]}"
-        notes = self._notes(totals, confidence)
-        return Table(rows, title, notes, keys=1, footer=len(totals) * turned, data=data)
+        notes = self._notes(totals, baseline, confidence)
+        return Table(rows, title, notes, key_columns=1, footer=len(totals) * turned, data=data)
 
     def _measures(self) -> list[str]:
         return [measure for measure, _ in Counter(self.measured.values()).most_common()]
@@ -117,7 +117,7 @@ class Standings:
         diverged = [sum(int(trials.diverged.sum()) for trials in own) for own in by_rule]
         return totals | ({"diverged": diverged} if any(diverged) else {})
 
-    def _notes(self, totals: Row, confidence: float) -> list[str]:
+    def _notes(self, totals: Row, baseline: str | None, confidence: float) -> list[str]:
         notes = [
             f"By the {DESCRIPTIONS[measure]}: "
             + ", ".join(name for name, used in self.measured.items() if used == measure)
@@ -132,7 +132,10 @@ class Standings:
                 f"alone (Nemenyi's test, {100 * confidence:g}%)."
             )
         if "tests won" in totals:
-            reading += " Tests are the paired ones, start by start, with Holm's correction."
+            between = (
+                "each pair of rules" if baseline is None else f"{baseline} and each other rule"
+            )
+            reading += f" The tests are sign tests between {between} on each problem, with Holm's correction."
         firsts = list(map(measures.first_of, self.batches.values()))
         method = method_note(firsts)
         if "solved %" in totals:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -56,7 +57,8 @@ def tune(
     search_n: the trials of each; by default `n`.
     The other arguments are those of `run_trials`. Test rows take no part in the choice.
     """
-    search = Search.checked(resolve_problem(problem), rule, ranges, budget, seed, restarts)
+    setup = Setup.checked(resolve_problem(problem), rule, seed, restarts)
+    search = Search(setup, without_test_rows(setup.subject), *candidates(setup, ranges, budget))
     run = partial(run_trials, threads=threads, executor=executor, progress=progress)
     return search.run(run, n, search_n, checkpoint, rivals=False)
 
@@ -69,20 +71,6 @@ class Search:
     judged: Problem | Stack  # what the settings are tried on
     ranges: Ranges
     rules: list[Rule]
-
-    @classmethod
-    def checked(
-        cls,
-        problem: Problem | Stack,
-        rule: Rule | str,
-        ranges: Ranges | None,
-        budget: int | None,
-        seed: int,
-        restarts: bool | None,
-    ) -> Search:
-        setup = Setup.checked(problem, rule, seed, restarts)
-        ranges, rules = candidates(setup.rule, ranges, budget, setup.problem)
-        return cls(setup, _without_test_rows(problem), ranges, rules)
 
     def run(
         self,
@@ -112,11 +100,15 @@ class Search:
         fresh = partial(batch, "fresh", problem=setup.subject, n=n)
         fresh = partial(fresh, seed=(setup.seed + FRESH_SEEDS) % 2**64)
         winner = fresh(best, keep_curves=True)
-        tuning = Tuning(
-            winner, self.ranges, self.rules, costs, best, len(trials), self._criterion()
-        )
+        tried = list(map(self._searched_settings, self.rules))
+        tuning = Tuning(winner, self.ranges, tried, costs, best, len(trials), self._criterion())
         close = [k for k in tuning.close if k != best] if rivals else []
         return replace(tuning, rivals=tuple(map(fresh, close)))
+
+    def _searched_settings(self, rule: Rule) -> dict[str, Any]:
+        """A setting of None is given as the value that it stands for, where that is known."""
+        own, used = rule.current_settings(), rule.kernel_settings(self.setup.problem)
+        return {name: used.get(name) if own[name] is None else own[name] for name in self.ranges}
 
     def _criterion(self) -> str:
         if self.judged.test is None:
@@ -126,7 +118,7 @@ class Search:
         return "median error on a quarter of the training rows, held out"
 
 
-def _without_test_rows(problem: Problem | Stack) -> Problem | Stack:
+def without_test_rows(problem: Problem | Stack) -> Problem | Stack:
     """Where a problem asks how well a rule predicts, other held-out rows stand in for them."""
     if isinstance(problem, Stack):
         return problem
@@ -144,12 +136,12 @@ def _without_test_rows(problem: Problem | Stack) -> Problem | Stack:
 class Tuning(Report):
     """The result of `tune`. `trials` are those of the winner, on fresh starts.
 
-    `costs` has the search's figure for each of the `candidates`. The least of them flatters.
+    `costs` has the search's figure for each of the settings `tried`. The least of them flatters.
     """
 
     trials: Trials
     ranges: Ranges
-    candidates: list[Rule]
+    tried: list[dict[str, Any]]
     costs: list[Estimate]
     winner: int
     search_n: int
@@ -163,43 +155,44 @@ class Tuning(Report):
     @property
     def settings(self) -> dict[str, Any]:
         """The winner's values of those searched."""
-        return self._settings_of(self.rule)
+        return self.tried[self.winner]
 
     @property
     def close(self) -> list[int]:
-        """The candidates that the search cannot tell from the winner: their intervals overlap."""
+        """Those tried that the search cannot tell from the winner: their intervals overlap."""
         best = self.costs[self.winner]
         return [
             k
             for k, cost in enumerate(self.costs)
-            if not cost.low > best.high and (cost.value < float("inf") or cost.value == best.value)
+            if not cost.low > best.high and (cost.value < math.inf or cost.value == best.value)
         ]
-
-    def _settings_of(self, rule: Rule) -> dict[str, Any]:
-        return {name: rule.current_settings()[name] for name in self.ranges}
 
     def chosen(self, name: str) -> Cell:
         """The winner's value, marked if it lies at an end of those tried."""
         value = self.settings[name]
-        tried = [self._settings_of(rule)[name] for rule in self.candidates]
-        numbers: Any = {each for each in tried if isinstance(each, Real)}
-        at_end = len(numbers) > 2 and value in (min(numbers), max(numbers))
-        return Cell(_shown(value) + "†" * at_end)
+        numbers: Any = {each[name] for each in self.tried if isinstance(each[name], Real)}
+        # Of a short list beside other settings, an end says little.
+        many = len(numbers) > (2 if len(self.ranges) == 1 else 4)
+        return Cell(_shown(value) + "†" * (many and value in (min(numbers), max(numbers))))
 
     def rows_of_data(self) -> list[Row]:
         """A row for each setting tried, with its cost in the search."""
         return [
-            self._settings_of(rule)
-            | {"search cost": cost.value, "search low": cost.low, "search high": cost.high}
-            | {"chosen?": k == self.winner}
-            for k, (rule, cost) in enumerate(zip(self.candidates, self.costs, strict=True))
+            settings
+            | {
+                "search cost": cost.value,
+                "search cost low": cost.low,
+                "search cost high": cost.high,
+            }
+            | {"is chosen": k == self.winner}
+            for k, (settings, cost) in enumerate(zip(self.tried, self.costs, strict=True))
         ]
 
     def tables(self) -> list[Table]:
         rows = [
-            {name: Cell(_shown(value)) for name, value in self._settings_of(rule).items()}
+            {name: Cell(_shown(value)) for name, value in settings.items()}
             | {"search cost": Cell(str(cost), k == self.winner)}
-            for k, (rule, cost) in enumerate(zip(self.candidates, self.costs, strict=True))
+            for k, (settings, cost) in enumerate(zip(self.tried, self.costs, strict=True))
         ]
         rows[self.winner] |= {name: self.chosen(name) for name in self.ranges}
         note = (
@@ -218,7 +211,7 @@ def chosen_settings(tunings: Mapping[str, Mapping[str, Tuning]]) -> Table:
     rows, data = [], []
     for label, tuning in first.items():
         for name, values in tuning.ranges.items() or [("none to tune", [])]:
-            row: Row = {"rule": label, "tried": len(tuning.candidates), "setting": name}
+            row: Row = {"rule": label, "tried": len(tuning.tried), "setting": name}
             row["range"] = _range_text(values)
             each = dict(zip(headings, (of[label] for of in tunings.values()), strict=True))
             rows.append(row | {key: t.chosen(name) for key, t in each.items() if t.ranges})
@@ -228,7 +221,9 @@ def chosen_settings(tunings: Mapping[str, Mapping[str, Tuning]]) -> Table:
         f"Each setting tried had {tuning.search_n:,} trials, on starts of the search's own. The "
         f"choice was by the {', or the '.join(criteria)}; test rows took no part."
     )
-    return Table(rows, "Settings chosen by tuning", [note, *_edge_note(rows)], keys=3, data=data)
+    return Table(
+        rows, "Settings chosen by tuning", [note, *_edge_note(rows)], key_columns=3, data=data
+    )
 
 
 def _shown(value: object) -> str:

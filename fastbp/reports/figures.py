@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".png", ".svg", ".pdf")
 
-_MARGINS = 0.8, 0.15, 0.55, 0.35  # of a panel, in inches: left, right, below and above
+_MARGINS = 0.85, 0.25, 0.55, 0.35  # of a panel, in inches: left, right, below and above
 _LEGEND_LINE, _LEGEND_HANDLE, _LEGEND_LETTER = 0.22, 0.7, 0.08
 _MOST_TICKS = 7
 
@@ -87,11 +87,11 @@ def log_scale(axes: Axes, side: str, low: float, high: float) -> None:
     """Make the "x" or "y" axis logarithmic, with few ticks in plain text: those draw quickly."""
     from matplotlib import ticker
 
-    if high / low > 30:
+    if high / low > 100:
         powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
         ticks = [10.0**power for power in powers[:: math.ceil(len(powers) / _MOST_TICKS)]]
     else:
-        locator = ticker.LogLocator(subs=(1, 2, 5)) if high / low > 5 else ticker.MaxNLocator(5)
+        locator = ticker.LogLocator(subs=(1, 2, 5)) if high / low > 5 else ticker.AutoLocator()
         ticks = [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
     axes.set(**{f"{side}lim": (low, high)})
     axes.set(**{f"{side}scale": "log"})

@@ -15,7 +15,7 @@ from fastbp.files.characters import printable, visible
 from fastbp.files.outputs import output_suffix, write_text
 from fastbp.files.table_writer import csv_text
 from fastbp.reports.grid import Grid, blocks_that_fit
-from fastbp.reports.latex import PREAMBLE_NOTE, latex_table
+from fastbp.reports.latex import joined, latex_floats
 from fastbp.reports.text import as_markdown, json_text
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Report(abc.ABC):
 
     def to_latex(self) -> str:
         """`table` environments that fit an article's page. They need the booktabs package."""
-        return "\n\n".join([PREAMBLE_NOTE, *(table._latex() for table in self.tables())])
+        return joined([each for table in self.tables() for each in table._latex()])
 
     def to_frame(self) -> pd.DataFrame:
         """The data as a pandas DataFrame."""
@@ -92,7 +92,7 @@ class Table(Report):
     CSV and JSON keep every digit. Text stays text in each form, whatever marks it holds.
 
     hints: notes for a terminal or a notebook, which have no place in a paper.
-    keys: the columns that name a row, and are repeated where a wide table is cut.
+    key_columns: how many name a row, and are repeated where a wide table is cut.
     footer: the last rows, which sum up the others.
     data: what a program is given, where `rows` are arranged for reading.
     """
@@ -101,7 +101,7 @@ class Table(Report):
     title: str = ""
     notes: Sequence[str] = ()
     hints: Sequence[str] = ()
-    keys: int = 0
+    key_columns: int = 0
     footer: int = 0
     data: list[Row] | None = None
 
@@ -117,7 +117,7 @@ class Table(Report):
     def _text(self) -> str:
         texts = *self.notes, *self.hints
         notes = [textwrap.fill(text, _NOTE_WIDTH, break_on_hyphens=False) for text in texts]
-        grid = self._tabulated("simple", str, "*{}", _TEXT_WIDTH if self.keys else math.inf)
+        grid = self._tabulated("simple", str, "*{}", _TEXT_WIDTH if self.key_columns else math.inf)
         return "\n".join(filter(None, [self.title, grid, *notes]))
 
     def _html(self) -> str:
@@ -133,15 +133,17 @@ class Table(Report):
         grid = self._tabulated("pipe", as_markdown, "**{}**")
         return "\n\n".join(filter(None, [title, grid, *map(as_markdown, self.notes)]))
 
-    def _latex(self) -> str:
-        return latex_table(Grid.of(self.rows, self.keys, self.footer), self.title, self.notes)
+    def _latex(self) -> list[str]:
+        return latex_floats(
+            Grid.of(self.rows, self.key_columns, self.footer), self.title, self.notes
+        )
 
     def _tabulated(
         self, style: str, escape: Callable[[str], str], best: str, width: float = math.inf
     ) -> str:
         from tabulate import tabulate
 
-        grid = Grid.of(self.rows, self.keys, self.footer)
+        grid = Grid.of(self.rows, self.key_columns, self.footer)
         header, *rows = (
             [(best if cell.best else "{}").format(escape(cell.text)) for cell in row]
             for row in (grid.header, *grid.rows)
@@ -155,5 +157,7 @@ class Table(Report):
                 colalign=["left" if grid.left[j] else "right" for j in block],
                 disable_numparse=True,
             )
-            for block in blocks_that_fit([max(map(len, c)) + 2 for c in columns], self.keys, width)
+            for block in blocks_that_fit(
+                [max(map(len, c)) + 2 for c in columns], self.key_columns, width
+            )
         )

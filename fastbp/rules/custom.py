@@ -16,6 +16,8 @@ from fastbp.rules.base import Trainable
 
 State: TypeAlias = dict[str, NDArray[Any]]
 
+_VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
+
 
 class CustomRule(Rule, abc.ABC):
     """Subclass this to run your own rule, on the same starts and gradients as the others.
@@ -55,11 +57,19 @@ class CustomRule(Rule, abc.ABC):
         arguments = self._arguments()
         if not arguments:  # so that all it keeps is as it was set
             numbers += [name for name in vars(self) if name[0] != "_"]
-        return {name: getattr(self, name, None) for name in (*arguments, *numbers)}
+        return {name: getattr(self, name, arguments.get(name)) for name in (*arguments, *numbers)}
 
-    def _arguments(self) -> list[str]:
-        parameters = inspect.signature(type(self)).parameters.values()
-        return [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    @classmethod
+    def _arguments(cls) -> dict[str, Any]:
+        """The constructor's, with their defaults."""
+        parameters = inspect.signature(cls).parameters.values()
+        return {p.name: p.default for p in parameters if p.kind not in _VARIADIC}
+
+    @classmethod
+    def required_settings(cls) -> list[str]:
+        return [
+            name for name, value in cls._arguments().items() if value is inspect.Parameter.empty
+        ]
 
     def _changed(self, changes: Mapping[str, Any]) -> Self:
         """Through the constructor, which may check its arguments or derive values from them."""
