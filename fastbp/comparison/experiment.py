@@ -101,7 +101,7 @@ def compare(
     tunings: dict[str, dict[str, Tuning]] = {}
     for name, label, folder, plan in _with_bar(plans) if progress else plans:
         if isinstance(plan, Search):
-            tuning = plan.run(run, n, search_n, folder, rivals=len(named_rules) > 1)
+            tuning = plan.run(run, n, search_n, folder, rivals=True)
             tunings.setdefault(name, {})[label], trials = tuning, tuning.trials
         else:
             options: dict[str, Any] = {"seed": seed, "restarts": alike, "checkpoint": folder}

@@ -132,10 +132,8 @@ class Standings:
                 f"alone (Nemenyi's test, {100 * confidence:g}%)."
             )
         if "tests won" in totals:
-            between = (
-                "each pair of rules" if baseline is None else f"{baseline} and each other rule"
-            )
-            reading += f" The tests are sign tests between {between} on each problem, with Holm's correction."
+            between = "each pair" if baseline is None else f"{baseline} and each other rule"
+            reading += f" Tests: sign tests of {between} on each problem, with Holm's correction."
         firsts = list(map(measures.first_of, self.batches.values()))
         method = method_note(firsts)
         if "solved %" in totals:

@@ -78,6 +78,74 @@ def test_compare_mixes_problems_and_expands_settings(command, tmp_path):
     assert {"out.tex", "solved.svg", "rates.png", "saved"} <= set(os.listdir(tmp_path))
 
 
+def test_compare_judges_a_table_on_rows_held_out(command):
+    line = "compare curve.csv --target z --ignore side y --rules bp lm -n 8 --max-epochs 30"
+    assert "on 8 rows apart from the 22 trained on" in " ".join(command(line).split())
+    assert "lm in test error" in command(f"{line} --test 0.5 --validation 0.2 --split-seed 3")
+    assert "test error" not in command(f"{line} --test 0")
+
+
+MINE = """
+import fastbp as fb
+class Mine(fb.CustomRule):
+    def __init__(self, rate=0.001):
+        self.rate = rate
+    def step(self, state, weights, error, gradient):
+        return weights - self.rate * gradient
+class Wrong(Mine):
+    def step(self, state, weights, error, gradient):
+        return weights - error * gradient
+class Unfinished(fb.CustomRule):
+    pass
+"""
+
+
+@pytest.fixture
+def mine(tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(MINE)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    yield
+    sys.modules.pop("mine", None)
+
+
+def test_a_custom_rule_goes_through_the_suite_against_tuned_baselines(command, mine, tmp_path):
+    text = command(
+        "compare suite --rules mine:Mine:rate=0.01..0.1 adam --tune --budget 2 -n 2 --max-epochs 3 "
+        "--baseline Mine --summary s.csv --settings chosen.csv --profile p.csv --plot-profile p.svg"
+    )
+    summary, chosen = pd.read_csv("s.csv"), pd.read_csv("chosen.csv")
+    assert summary["rule"].tolist() == ["Mine", "adam"]
+    assert list(summary)[1:21] == fb.problems.GROUPS["suite"]
+    assert set(chosen["tried"]) == {2}
+    assert chosen["parity4"][0] in (0.01, 0.1)
+    assert "Settings chosen by tuning" in text
+    assert "Paired sign tests" not in text
+
+
+def test_a_custom_rule_takes_settings_like_any_other(command, mine):
+    command("trials xor --rule mine.py:Mine:rate=0.125 -n 9 --max-epochs 99 -o out.csv")
+    expected = fb.run_trials(fb.problems.xor(max_epochs=99), fb.BP(rate=0.125), 9)
+    assert pd.read_csv("out.csv")["error"].tolist() == pytest.approx(expected.error)
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("mine:Wrong", "(mine.py, line 10)"),
+        ("mine:Absent", "it has Mine, Wrong, Unfinished"),
+        ("mine:Unfinished", "needs a method step"),
+        ("mine:Mine:pace=1", "no setting 'pace'; it has rate"),
+        ("mine:Mine:rate=1..2", "--tune"),
+        ("mine.py", "as in mine.py:MyRule"),
+        ("yours:Mine", "No module named 'yours'"),
+        ("yours.py:Mine", "no file 'yours.py'"),
+    ],
+)
+def test_a_fault_in_a_custom_rule_gets_one_line(command, mine, rule, message):
+    (error,) = command(f"compare xor -n 4 --threads 1 --rules {rule}", status=1).splitlines()
+    assert message in error
+
+
 def test_compare_runs_all_rules(command):
     command("compare xor --rules all -n 5 -o out.csv")
     assert pd.read_csv("out.csv")["rule"].tolist() == list(fb.rules.RULES)
@@ -111,6 +179,12 @@ def test_reproduce_works_down_to_one_trial(command, tmp_path):
         ("trials xor -o out.xls", "must end in .csv, .json"),
         ("trials curve.csv --target y -o curve.csv", "is an input"),
         ("compare curve.csv --target y --tests ./curve.csv", "is an input"),
+        ("trials suite", "a group of problems"),
+        ("compare xor --test 1", "test fraction must be below 1"),
+        ("compare xor --budget 4", "go with --tune"),
+        ("compare xor --tune --rules abb bp:rate=0..1", "rate must be above 0"),
+        ("compare xor --tune --search-n 0", "search_n must be from 1"),
+        ("compare xor --measure error", "use epochs or time"),
         ("compare xor -o absent/out.csv", "no folder"),
         ("compare xor --plot-curves plot.bmp", "must end in .png"),
         ("compare curve.csv --target y --plot-solved plot.png", "needs a goal"),

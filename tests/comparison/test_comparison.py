@@ -85,8 +85,43 @@ def test_intervals_cover_at_their_rate_on_real_trials():
     assert coverage == pytest.approx([0.95, 0.95], abs=0.027)  # three standard errors
 
 
+def test_by_default_all_rules_are_treated_alike():
+    result = fb.compare("xor", ["abb", "lbfgs"], 300)
+    assert not any(trials.restarts.any() for trials in result.batches["xor"].values())
+    assert "Never restarted: abb, lbfgs." in str(result)
+    assert result["abb"].success.mean() < 0.95  # with restarts, it solves them all
+
+
+def test_diverged_trials_are_counted_and_are_no_result():
+    class Lost(fb.CustomRule):
+        def step(self, state, weights, error, gradient):
+            return weights * np.nan
+
+    still = fb.BP(rate=1e-300)  # its best error is the starting one too
+    result = fb.compare(fb.problems.xor(goal=None), {"lost": Lost(), "idle": still}, 20)
+    lost, idle = result.rows_of_data()
+    assert (lost["diverged"], lost["mean"], lost["median"]) == (20, None, math.inf)
+    assert idle["diverged"] == 0
+    assert result.tests().rows[0]["better"] == "idle in error"
+    assert result.tables()[0].rows[0]["diverged"] == result.summary().to_frame().diverged[0] == 20
+    assert result["lost"].summary()["mean"] is None
+
+
+def test_on_test_rows_the_rule_that_overfits_loses():
+    from sklearn.datasets import load_diabetes
+
+    problem = fb.Problem.regression(*load_diabetes(return_X_y=True), test=0.25, max_epochs=400)
+    result = fb.compare(problem, {"bp": fb.BP(rate=0.001), "lbfgs": "lbfgs"}, 10)
+    bp, lbfgs = result.rows_of_data()
+    assert lbfgs["median"] < bp["median"]
+    assert lbfgs["test R²"] < 0 < bp["test R²"]
+    assert bp["test error"] == pytest.approx(np.median(result["bp"].test_error))
+    assert result.tests().rows[0]["better"] == "bp in test error"
+    assert {"median", "test error", "test R²"} <= result.tables()[0].rows[0].keys()
+
+
 def test_the_table_says_which_rules_restarted():
-    mixed = " ".join(str(fb.compare("xor", ["bbp", "abb", "r-bbp"])).split())
+    mixed = " ".join(str(fb.compare("xor", ["bbp", "abb", "r-bbp"], restarts="own")).split())
     assert "Never restarted: bbp. Restarted on a stall: abb." in mixed
     assert "Restarted by its own test: r-bbp. Turn restarts on or off for all" in mixed
     alike = fb.compare("xor", ["bbp", "abb"], restarts=True)
@@ -173,6 +208,24 @@ def test_plots_draw_the_trials(result, tmp_path):
     assert curves[-1, 1] in np.sort(trials.error[:100])[49:51]
     np.testing.assert_array_equal(rates[:, 1], trials.replay(3).history.rate[:-1])
     assert (tmp_path / "rates.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("kind", ["curves", "profile"])
+def test_the_legend_hides_no_panel(result, tmp_path, kind):
+    figure = result.plot(kind, tmp_path / "plot.png")
+    legend = figure.axes[0].get_legend().get_window_extent()
+    assert not any(legend.overlaps(axes.get_window_extent()) for axes in figure.axes)
+    assert figure.bbox.contains(*legend.min)
+    assert figure.bbox.contains(*legend.max)
+
+
+def test_curves_come_as_data_without_running_a_trial(monkeypatch):
+    result = fb.compare("xor", ["bbp", Descent()], 9)
+    monkeypatch.setattr("fastbp.batch.trials.run_trials", None)
+    frame = result.curves().to_frame().set_index(["rule", "epoch"])
+    for rule in ("bbp", "Descent"):
+        lowest = [result[rule].replay(i).history.error[:11].min() for i in range(9)]
+        assert frame.loc[rule, 10].tolist() == ["xor", *np.sort(lowest)[[2, 4, 6]]]
 
 
 def test_labels_stay_text_in_a_plot(tmp_path):

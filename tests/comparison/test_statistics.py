@@ -3,7 +3,14 @@ import math
 import numpy as np
 import pytest
 
-from fastbp.comparison.statistics import cost_per_success, holm, sign_test, success_rate
+from fastbp.comparison.statistics import (
+    cost_per_success,
+    critical_difference,
+    holm,
+    median,
+    sign_test,
+    success_rate,
+)
 
 
 def covers(estimate, truth):
@@ -48,6 +55,18 @@ def test_sign_test_drops_ties_and_orders_infinity():
     second = np.array([2, 2, 2, 2, np.inf, 4, 7, np.inf])
     assert sign_test(first, second) == pytest.approx((5, 1, 2 * 7 / 64))
     assert sign_test(first, first) == (0, 0, 1)
+
+
+def test_the_median_has_the_tabulated_interval():
+    assert median(np.arange(1.0, 101), 0.95) == (50.5, 40, 61)
+    assert median(np.array([1, 2, np.inf]), 0.95).value == 2
+    assert math.isnan(median(np.arange(5.0), 0.95).low)
+
+
+def test_equal_rules_rarely_differ_in_rank_by_the_critical_difference():
+    ranks = np.random.default_rng(3).random((4000, 20, 6)).argsort(axis=2).mean(axis=1)
+    beyond = np.ptp(ranks, axis=1) > critical_difference(6, 20, 0.95)
+    assert beyond.mean() == pytest.approx(0.05, abs=0.015)
 
 
 def test_holm_matches_a_worked_example():
