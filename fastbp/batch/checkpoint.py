@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
@@ -97,6 +98,13 @@ class Checkpoint:
                     f"there, {self._identity.get(key)!r} now; use a new folder"
                 )
         return header, arrays
+
+
+def stored_identity(folder: Path) -> dict[str, Any]:
+    """Empty if there is none to read. Opening the `Checkpoint` then says what is wrong."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        return dict(read_archive(folder / _IDENTITY_FILE, _KIND, _VERSION)[0]["identity"])
+    return {}
 
 
 def _unusable(reason: str) -> ValueError:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from fastbp import _checks
+from fastbp.batch.checkpoint import stored_identity
 from fastbp.batch.problem import Problem
 from fastbp.batch.stack import Stack
 from fastbp.batch.stepping import Setup
@@ -78,7 +79,8 @@ def compare(
         same = (label for label, rule in named_rules.items() if rule == baseline)
         baseline = next(same, baseline.label)
     _require_labels("the baseline", [] if baseline is None else [baseline], named_rules)
-    alike = None if restarts == "own" else _checks.flag("restarts", restarts or False)
+    own = isinstance(restarts, str) and _checks.choice("restarts", restarts, ["own"])
+    alike = None if own else restarts is not None and _checks.flag("restarts", restarts)
     if ranges is None and (budget, search_n) != (None, None):
         raise ValueError("budget and search_n need tuning to be turned on")
     _require_labels("the rule to tune", ranges or (), named_rules)
@@ -88,8 +90,8 @@ def compare(
     for i, (name, problem) in enumerate(named_problems.items(), 1):
         judged = None if ranges is None else without_test_rows(problem)
         for j, (label, rule) in enumerate(named_rules.items(), 1):
-            folder = Path(checkpoint, f"problem-{i}-rule-{j}") if checkpoint else None
             setup = Setup.checked(problem, rule, seed, alike)
+            folder = _subfolder(Path(checkpoint), i, j, setup) if checkpoint else None
             if ranges is None or judged is None:
                 plans.append((name, label, folder, setup))
             else:
@@ -129,6 +131,15 @@ def expand_rules(rules: Iterable[Any], problems: Sequence[Problem | Stack]) -> I
 def label_of(rule: Rule, tuned: bool) -> str:
     """A custom rule's own label shows all its settings, which tuning would make untrue."""
     return rule.name if tuned and isinstance(rule, CustomRule) else rule.label
+
+
+def _subfolder(checkpoint: Path, problem: int, rule: int, setup: Setup) -> Path:
+    """A folder made with restarts="own", the default up to release 0.3.0, serves without too."""
+    folder = checkpoint / f"problem-{problem}-rule-{rule}"
+    held_back = setup.rule.restarts_by_default and not setup.restarts
+    if held_back and stored_identity(folder).get("restarts"):
+        return folder.with_name(f"{folder.name}-without-restarts")
+    return folder
 
 
 def _with_bar(items: list[_Item]) -> Iterable[_Item]:

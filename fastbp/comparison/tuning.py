@@ -17,6 +17,7 @@ from fastbp.batch.stack import Stack
 from fastbp.batch.stepping import Setup
 from fastbp.batch.trials import Trials, run_trials
 from fastbp.comparison import measures
+from fastbp.comparison.details import problem_table
 from fastbp.comparison.ranges import Range, Ranges, candidates
 from fastbp.comparison.statistics import Estimate
 from fastbp.problems import resolve_problem
@@ -201,7 +202,8 @@ class Tuning(Report):
             "trials below."
         )
         search = Table(rows, f"Tuning {self.rule.name}", [note, *_edge_note(rows)])
-        return [search, self.trials.table()]
+        name, fresh = self.trials.problem.name or "problem", {self.rule.label: self.trials}
+        return [search, problem_table(name, fresh, _CONFIDENCE)]
 
 
 def chosen_settings(tunings: Mapping[str, Mapping[str, Tuning]]) -> Table:

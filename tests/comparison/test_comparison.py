@@ -178,6 +178,17 @@ def test_a_checkpoint_takes_more_rules_but_no_others(tmp_path):
         fb.compare("parity", n=50, checkpoint=tmp_path)
 
 
+def test_a_checkpoint_in_which_abb_alone_restarted_serves_both_ways(tmp_path):
+    own, alike, again = (
+        fb.compare("xor", ["bbp", "abb"], 30, restarts=restarts, checkpoint=tmp_path)
+        for restarts in ("own", False, "own")
+    )
+    assert own["abb"].restarts.any()
+    assert not alike["abb"].restarts.any()
+    assert alike["bbp"].seconds == pytest.approx(own["bbp"].seconds, rel=1e-12)  # not rerun
+    assert again["abb"].seconds == pytest.approx(own["abb"].seconds, rel=1e-12)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -188,6 +199,9 @@ def test_a_checkpoint_takes_more_rules_but_no_others(tmp_path):
         ({"problems": ["xor", fb.problems.xor(goal=None)], "restarts": True}, "with a goal"),
         ({"baseline": "lm"}, "baseline 'lm' is not one of"),
         ({"confidence": 95}, "confidence must be below 1"),
+        ({"restarts": "yes"}, "unknown restarts"),
+        ({"tune": {"sgd": {}}}, "rule to tune 'sgd' is not one of"),
+        ({"budget": 3}, "need tuning"),
         ({"n": 0}, "n must be from 1"),
     ],
 )
