@@ -11,6 +11,8 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fastbp import _checks, limits
 from fastbp.batch.problem import Problem
 from fastbp.batch.stack import Stack
@@ -19,7 +21,7 @@ from fastbp.batch.trials import Trials, run_trials
 from fastbp.comparison import measures
 from fastbp.comparison.details import problem_table
 from fastbp.comparison.ranges import Range, Ranges, candidates
-from fastbp.comparison.statistics import Estimate
+from fastbp.comparison.statistics import Estimate, median, success_rate
 from fastbp.problems import resolve_problem
 from fastbp.reports.grid import Cell
 from fastbp.reports.table import Report, Row, Table
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 
 FRESH_SEEDS = 10**9  # added to the seed of the search, for the trials that score its winner
 
-_HELD_OUT = 0.25
+_FOLDS = 4
 _CONFIDENCE = 0.95  # of the intervals that rule a setting out
 _EDGE_NOTE = "† marks an end of the values tried: a wider range might do better."
 
@@ -69,7 +71,7 @@ class Search:
     """A tuning whose arguments have all been checked."""
 
     setup: Setup
-    judged: Problem | Stack  # what the settings are tried on
+    judged: Sequence[Problem | Stack]  # what the settings are tried on; several are folds
     ranges: Ranges
     rules: list[Rule]
 
@@ -90,19 +92,28 @@ class Search:
             place = folder and Path(folder, f"{stage}-{k + 1}")
             return run(problem, self.rules[k], restarts=setup.restarts, checkpoint=place, **options)
 
-        measure, costs, order = measures.measures_of(self.judged)[0], [], []
-        for k in range(len(self.rules)):
-            trials = batch("search", k, self.judged, n=search_n or n, seed=setup.seed)
-            costs.append(measures.estimate(trials, measure, _CONFIDENCE))
-            # Where no setting succeeds, the one that comes nearest wins.
-            order.append((costs[k].value, measures.estimate(trials, measures.ERROR, 0.5).value, k))
-        best = min(order)[-1]
+        each = math.ceil((search_n or n) / len(self.judged))
+        stages = ["search", *(f"fold-{fold}-search" for fold in range(2, len(self.judged) + 1))]
+        options = {"n": each, "seed": setup.seed}
+        judgements = [
+            _judged(
+                [
+                    batch(stage, k, part, **options)
+                    for stage, part in zip(stages, self.judged, strict=True)
+                ]
+            )
+            for k in range(len(self.rules))
+        ]
+        costs = [cost for cost, _ in judgements]
+        best = min(range(len(costs)), key=lambda k: judgements[k][1])
 
         fresh = partial(batch, "fresh", problem=setup.subject, n=n)
         fresh = partial(fresh, seed=(setup.seed + FRESH_SEEDS) % 2**64)
         winner = fresh(best, keep_curves=True)
         tried = list(map(self._searched_settings, self.rules))
-        tuning = Tuning(winner, self.ranges, tried, costs, best, len(trials), self._criterion())
+        tuning = Tuning(
+            winner, self.ranges, tried, costs, best, each * len(stages), self._criterion()
+        )
         close = [k for k in tuning.close if k != best] if rivals else []
         return replace(tuning, rivals=tuple(map(fresh, close)))
 
@@ -112,32 +123,55 @@ class Search:
         return {name: used.get(name) if own[name] is None else own[name] for name in self.ranges}
 
     def _criterion(self) -> str:
-        if self.judged.test is None:
-            return measures.DESCRIPTIONS[measures.measures_of(self.judged)[0]]
-        if self.setup.problem.validation is not None:
+        if self.judged[0].test is None:
+            return measures.DESCRIPTIONS[measures.measures_of(self.judged[0])[0]]
+        if len(self.judged) == 1:
             return "median validation error"
-        return "median error on a quarter of the training rows, held out"
+        return "median error in cross-validation on the training rows"
 
 
-def without_test_rows(problem: Problem | Stack) -> Problem | Stack:
+def _judged(folds: list[Trials]) -> tuple[Estimate, tuple[float, ...]]:
+    """A setting's cost, and what the settings are ordered by."""
+    measure = measures.measures_of(folds[0].problem)[0]
+    if measure != measures.EPOCHS:
+        cost = median(
+            np.sum([measures.costs(trials, measure) for trials in folds], axis=0), _CONFIDENCE
+        )
+        return cost, (cost.value,)
+    (trials,) = folds
+    # At the least success rate that is likely, or a setting that mostly gives up at once would win
+    # by one lucky trial. Where none succeeds, the one that comes nearest wins.
+    rate = success_rate(trials.success, _CONFIDENCE).low
+    cautious = trials.epochs.mean() / rate if rate else math.inf
+    nearest = measures.estimate(trials, measures.ERROR, _CONFIDENCE).value
+    return measures.estimate(trials, measure, _CONFIDENCE), (cautious, nearest)
+
+
+def without_test_rows(problem: Problem | Stack) -> Sequence[Problem | Stack]:
     """Where a problem asks how well a rule predicts, other held-out rows stand in for them."""
     if isinstance(problem, Stack):
-        return problem
+        return [problem]
     if problem.validation is not None and (problem.test is not None or problem.goal is None):
-        return problem.replace(test=problem.validation)
+        return [problem.replace(test=problem.validation)]
     if problem.test is None:
-        return problem
-    part = problem.replace(test=_HELD_OUT)
-    whole, kept = (each.compiled.training.weight for each in (problem, part))
-    # E keeps its size, so that the goal, the penalty and the rates mean the same in the end.
-    return part.replace(sample_weight=kept * (whole.sum() / kept.sum()))
+        return [problem]
+    rows, folds = problem.compiled.training, []
+    if len(rows.X) < _FOLDS:
+        raise ValueError(f"tuning without the test rows takes {_FOLDS} training rows or more")
+    turn = np.random.default_rng(problem.split_seed).permutation(len(rows.X)) % _FOLDS
+    for fold in range(_FOLDS):
+        X, y, weight = rows.take(turn != fold)
+        # E keeps its size, so that the goal, the penalty and the rates mean the same in the end.
+        weight = weight * (rows.weight.sum() / weight.sum())
+        folds.append(problem.replace(X=X, y=y, sample_weight=weight, test=rows.take(turn == fold)))
+    return folds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning(Report):
     """The result of `tune`. `trials` are those of the winner, on fresh starts.
 
-    `costs` has the search's figure for each of the settings `tried`. The least of them flatters.
+    `costs` has the search's figure for each of the settings `tried`. The winner's flatters it.
     """
 
     trials: Trials
@@ -198,8 +232,8 @@ class Tuning(Report):
         rows[self.winner] |= {name: self.chosen(name) for name in self.ranges}
         note = (
             f"The cost is the {self.criterion}, over {self.search_n:,} trials, with its "
-            f"{_CONFIDENCE:.0%} interval. The least is biased by being chosen: quote the fresh "
-            "trials below."
+            f"{_CONFIDENCE:.0%} interval. The winner's is biased by its being chosen: quote the "
+            "fresh trials below."
         )
         search = Table(rows, f"Tuning {self.rule.name}", [note, *_edge_note(rows)])
         name, fresh = self.trials.problem.name or "problem", {self.rule.label: self.trials}

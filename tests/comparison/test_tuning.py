@@ -30,6 +30,13 @@ def test_the_winner_is_the_best_of_the_search_and_is_scored_on_other_starts():
     assert str(pickle.loads(pickle.dumps(best))) == str(best)
 
 
+def test_one_lucky_success_does_not_win():
+    problem = fb.problems.deep_relu()
+    best = fb.tune(problem, fb.MBP(momentum=0.8), {"rate": [0.00356, 0.0351]}, 1, search_n=100)
+    assert best.costs[1].value < best.costs[0].value  # nearly all its trials stall at once
+    assert best.rule.rate == 0.00356
+
+
 def test_the_fresh_figure_has_no_selection_bias():
     """The settings hardly differ, but BB steps turn any difference into noise."""
     problem = fb.problems.parity(goal=None, max_epochs=150, patience=150)
