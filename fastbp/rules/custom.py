@@ -73,15 +73,26 @@ class CustomRule(Rule, abc.ABC):
 
     def _changed(self, changes: Mapping[str, Any]) -> Self:
         """Through the constructor, which may check its arguments or derive values from them."""
-        arguments, settings = self._arguments(), self.current_settings() | dict(changes)
+        arguments, settings = self._arguments(), self.current_settings()
         if lost := [name for name in arguments if not hasattr(self, name)]:
             raise ValueError(
                 f"to change the settings of {self.name}, its __init__ must keep "
                 f"{lost[0]} as self.{lost[0]}"
             )
-        rule = type(self)(**{k: settings[k] for k in arguments}) if arguments else copy.copy(self)
-        others = {name: value for name, value in changes.items() if name not in arguments}
-        vars(rule).update(vars(self) | vars(rule) | others)
+        if not arguments:
+            rule = copy.copy(self)
+            vars(rule).update(changes)
+            return rule
+        rule, unchanged = (
+            type(self)(**{name: values[name] for name in arguments})
+            for values in (settings | dict(changes), settings)
+        )
+        for name, value in vars(self).items():  # keep what was set in some other way
+            anew = vars(unchanged).get(name)
+            plain = all(isinstance(each, int | float | str) for each in (value, anew))
+            if name not in changes and (name not in vars(unchanged) or (plain and value != anew)):
+                vars(rule)[name] = value
+        vars(rule).update({name: changes[name] for name in changes if name not in arguments})
         return rule
 
     def identity(self) -> str:

@@ -116,6 +116,11 @@ class Fields(fb.CustomRule):
         return weights - self.rate * gradient
 
 
+class Heir(Descent):
+    def __init__(self, rate=0.01, **others):
+        super().__init__(rate, **others)
+
+
 class Constant(fb.CustomRule):
     rate = 0.01
     step = Fields.step
@@ -123,7 +128,12 @@ class Constant(fb.CustomRule):
 
 @pytest.mark.parametrize(
     ("rule", "ranges"),
-    [(Descent(idle=3), {"rate": [1e-4, 0.125]}), (Constant(), {"rate": 0.125}), (Fields(), None)],
+    [
+        (Descent(idle=3), {"rate": [1e-4, 0.125]}),
+        (Heir(idle=3), {"rate": [0.125]}),
+        (Constant(), {"rate": 0.125}),
+        (Fields(), None),
+    ],
 )
 def test_a_custom_rule_is_tuned_however_it_keeps_its_settings(rule, ranges):
     best = fb.tune(XOR, rule, ranges, n=8)
