@@ -1,4 +1,4 @@
-"""Every rule on the paper's problems: the table in docs/trials.md, and the targets of `abb`."""
+"""Every rule on the paper's problems: the table in docs/verdict.md, and the targets of `abb`."""
 
 from collections.abc import Iterator
 

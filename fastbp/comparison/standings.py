@@ -90,7 +90,7 @@ class Standings:
         if turned:
             header = distinct(["problem", *self.rules])
             rows = [dict(zip(header, [name, *each], strict=True)) for name, each in cells.items()]
-        title = f"Summary: {DESCRIPTIONS[self._measures()[0]]}"
+        title = "Summary: " + " or ".join(DESCRIPTIONS[measure] for measure in self._measures())
         notes = self._notes(totals, baseline, confidence)
         return Table(rows, title, notes, key_columns=1, footer=len(totals) * turned, data=data)
 
