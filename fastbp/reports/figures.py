@@ -91,7 +91,8 @@ def log_scale(axes: Axes, side: str, low: float, high: float) -> None:
         powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
         ticks = [10.0**power for power in powers[:: math.ceil(len(powers) / _MOST_TICKS)]]
     else:
-        locator = ticker.LogLocator(subs=(1, 2, 5)) if high / low > 5 else ticker.AutoLocator()
+        even = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+        locator = ticker.LogLocator(subs=(1, 2, 5)) if high / low > 5 else even
         ticks = [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
     axes.set(**{f"{side}lim": (low, high)})
     axes.set(**{f"{side}scale": "log"})
