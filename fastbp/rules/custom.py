@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import abc
-from typing import Any, TypeAlias
+import copy
+import inspect
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -13,6 +16,8 @@ from fastbp.rules.base import Trainable
 
 State: TypeAlias = dict[str, NDArray[Any]]
 
+_VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
+
 
 class CustomRule(Rule, abc.ABC):
     """Subclass this to run your own rule, on the same starts and gradients as the others.
@@ -20,9 +25,13 @@ class CustomRule(Rule, abc.ABC):
     Every array has one row for each trial still running. Keep the rows independent, and keep
     what changes in `state`, not on `self`: the driver drops the rows of finished trials and
     resets those that restart. A `state["rate"]` with one number a row goes into the history.
+
+    Its settings are the arguments of its constructor, kept on `self` under the same names, and the
+    numbers that its class defines. `ranges` gives `tune` a list or a `Range` for any of them.
     """
 
     kernel = "custom"
+    ranges: ClassVar[Mapping[str, Any] | None] = None
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -38,6 +47,53 @@ class CustomRule(Rule, abc.ABC):
     @abc.abstractmethod
     def step(self, state: State, weights: Floats, error: Floats, gradient: Floats) -> ArrayLike:
         """The next weights, given E (trials,) and its gradient at the last. May update `state`."""
+
+    def current_settings(self) -> dict[str, Any]:
+        numbers = [
+            name
+            for name, value in inspect.getmembers_static(type(self))
+            if isinstance(value, int | float) and name[0] != "_" and not hasattr(CustomRule, name)
+        ]
+        arguments = self._arguments()
+        if not arguments:  # so that all it keeps is as it was set
+            numbers += [name for name in vars(self) if name[0] != "_"]
+        return {name: getattr(self, name, arguments.get(name)) for name in (*arguments, *numbers)}
+
+    @classmethod
+    def _arguments(cls) -> dict[str, Any]:
+        """The constructor's, with their defaults."""
+        parameters = inspect.signature(cls).parameters.values()
+        return {p.name: p.default for p in parameters if p.kind not in _VARIADIC}
+
+    @classmethod
+    def required_settings(cls) -> list[str]:
+        return [
+            name for name, value in cls._arguments().items() if value is inspect.Parameter.empty
+        ]
+
+    def _changed(self, changes: Mapping[str, Any]) -> Self:
+        """Through the constructor, which may check its arguments or derive values from them."""
+        arguments, settings = self._arguments(), self.current_settings()
+        if lost := [name for name in arguments if not hasattr(self, name)]:
+            raise ValueError(
+                f"to change the settings of {self.name}, its __init__ must keep "
+                f"{lost[0]} as self.{lost[0]}"
+            )
+        if not arguments:
+            rule = copy.copy(self)
+            vars(rule).update(changes)
+            return rule
+        rule, unchanged = (
+            type(self)(**{name: values[name] for name in arguments})
+            for values in (settings | dict(changes), settings)
+        )
+        for name, value in vars(self).items():  # keep what was set in some other way
+            anew = vars(unchanged).get(name)
+            plain = all(isinstance(each, int | float | str) for each in (value, anew))
+            if name not in changes and (name not in vars(unchanged) or (plain and value != anew)):
+                vars(rule)[name] = value
+        vars(rule).update({name: changes[name] for name in changes if name not in arguments})
+        return rule
 
     def identity(self) -> str:
         import hashlib
