@@ -1,6 +1,6 @@
 # What a Kalman rule remembers. Files store it as it lies here: change the layout only with them.
 
-from fastbp.engine.maths.simd cimport LANES, LINE_REALS, real, round_up, vec
+from fastbp.engine.maths.simd cimport LINE_REALS, real, round_up, vec
 from fastbp.engine.online.covariance cimport Covariance, covariance_reals
 
 cdef enum:
@@ -47,8 +47,8 @@ cdef inline Py_ssize_t filter_reals(Py_ssize_t size) noexcept nogil:
     return LEVELS + 10 * round_up(size, LINE_REALS) + covariance_reals(size)
 
 
-cdef inline Filter filter_at(real* memory, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t n = round_up(size, LINE_REALS) // LANES
+cdef inline Filter filter_at(real* memory, Py_ssize_t size, Py_ssize_t n) noexcept nogil:
+    """`n` vectors hold `size` numbers."""
     cdef Levels* levels = <Levels*>memory
     cdef vec* v = <vec*>(memory + <Py_ssize_t>LEVELS)
     return Filter(levels, Covariance(size, <real*>(v + 11 * n), <real*>(v + 10 * n),

@@ -83,28 +83,33 @@ cdef inline Py_ssize_t _learn_each(Learner* learner, Block block) noexcept nogil
     return block.count
 
 
-cdef inline Py_ssize_t _learn_usual(Learner learner, Block block, bint hidden) noexcept nogil:
+cdef inline Py_ssize_t _learn_usual(Learner learner, Block block, int kernel,
+                                    bint hidden) noexcept nogil:
     """`_learn_each` on a copy whose facts are restated, so that the compiler can drop branches."""
     cdef Stage stages[2]
-    cdef nbp.Settings settings = (<const nbp.Settings*>learner.settings)[0]
+    cdef nbp.Settings settings
     stages[0], stages[hidden] = learner.stack.stages[0], learner.stack.last[0]
     learner.stack.stages, learner.stack.last = stages, stages + hidden
     stages[0].activation, stages[0].lifts_zero = TANH, False
     stages[hidden].activation = LINEAR
     learner.outputs = stages[hidden].units = 1
     learner.target_scaling.vecs = LINE_VECS
-    learner.kernel, learner.guarded, learner.standardised = dispatch.NBP, True, hidden
-    learner.low, learner.high, learner.memory = -INFINITY, INFINITY, NULL
-    settings.steepest, learner.settings = 1, &settings
+    learner.kernel, learner.guarded, learner.standardised = kernel, True, hidden
+    learner.low, learner.high = -INFINITY, INFINITY
+    if kernel == dispatch.NBP:
+        settings = (<const nbp.Settings*>learner.settings)[0]
+        settings.steepest, learner.settings, learner.memory = 1, &settings, NULL
     return _learn_each(&learner, block)
 
 
 cdef inline flattened _learn_default(const Learner* learner, Block block,
                                      Py_ssize_t* done) noexcept nogil:
-    if learner.standardised:
-        done[0] = _learn_usual(learner[0], block, True)
+    if learner.kernel == dispatch.KALMAN:
+        done[0] = _learn_usual(learner[0], block, dispatch.KALMAN, False)
+    elif learner.standardised:
+        done[0] = _learn_usual(learner[0], block, dispatch.NBP, True)
     else:
-        done[0] = _learn_usual(learner[0], block, False)
+        done[0] = _learn_usual(learner[0], block, dispatch.NBP, False)
 
 
 cdef inline Py_ssize_t learn(Learner* learner, Block block) noexcept nogil:
@@ -112,13 +117,15 @@ cdef inline Py_ssize_t learn(Learner* learner, Block block) noexcept nogil:
     cdef const Stage* first = learner.stack.stages
     cdef Py_ssize_t done, hidden_layers = learner.stack.last - first
     cdef bint one_linear_output = learner.outputs == 1 and learner.stack.last.activation == LINEAR
-    cdef bint usual = not hidden_layers or (hidden_layers == 1 and first.activation == TANH
-                                            and learner.standardised)
+    cdef bint usual = learner.kernel == dispatch.KALMAN and learner.guarded and not hidden_layers
+    if learner.kernel == dispatch.NBP:
+        usual = not hidden_layers or (hidden_layers == 1 and first.activation == TANH
+                                      and learner.standardised)
     if learner.run != NULL:
         return learner.run(learner, block)
     if one_linear_output and not (hidden_layers or learner.guarded or learner.memory != NULL):
         done = _learn_linear_unit(learner, block)
-    elif one_linear_output and usual and learner.kernel == dispatch.NBP:
+    elif one_linear_output and usual:
         _learn_default(learner, block, &done)
     else:
         done = _learn_each(learner, block)

@@ -10,13 +10,15 @@ cimport fastbp.engine.online.covariance as covariance
 cimport fastbp.engine.online.kalman_linear as linear
 cimport fastbp.engine.online.layers as layers
 from fastbp.engine.maths.algebra cimport clear
-from fastbp.engine.maths.simd cimport LANES, REAL_EPSILON, apart, mul_add, real, splat, vec
+from fastbp.engine.maths.simd cimport (
+    LANES, REAL_EPSILON, apart, flattened, mul_add, real, splat, vec,
+)
 from fastbp.engine.network.activation cimport TANH
 from fastbp.engine.online.kalman_state cimport (
     ROUND, Filter, Levels, Settings, filter_at, filter_reals,
 )
 from fastbp.engine.online.learner cimport Learner, Rule, make_rule
-from fastbp.engine.online.lines cimport add_scaled, inner, vector_at
+from fastbp.engine.online.lines cimport add_scaled, inner, vecs_for, vector_at
 from fastbp.engine.online.stream_step cimport Loudness, is_moderate
 
 cdef extern from *:
@@ -178,14 +180,43 @@ cdef inline real _learn_plainly(Learner* learner, Filter* kalman, real forgettin
     return doubt / (forgetting + doubt)
 
 
+cdef inline real _learn_bare(Learner learner, const Settings* settings,
+                             Py_ssize_t vecs) noexcept nogil:
+    """`_learn_linear` on a copy whose facts are restated, so that the compiler can unroll it."""
+    cdef layers.Stage unit = learner.stack.last[0]
+    cdef Filter kalman = filter_at(learner.memory, <Py_ssize_t>settings.size, vecs)
+    cdef Py_ssize_t v
+    unit.units, unit.input_vecs, unit.inputs = 1, vecs, vecs * LANES  # the padding holds zeros
+    learner.stack.stages = learner.stack.last = &unit
+    learner.biased = False
+    for v in range(vecs):
+        kalman.h[v] = unit.input[v]
+    return _learn_linear(&learner, &kalman, settings)
+
+
+cdef inline flattened _learn_bare_by_size(const Learner* learner, real* share) noexcept nogil:
+    cdef const Settings* settings = <const Settings*>learner.settings
+    cdef Py_ssize_t vecs = learner.stack.last.input_vecs
+    if vecs * LANES == 16:
+        share[0] = _learn_bare(learner[0], settings, 16 // LANES)
+    elif vecs * LANES == 32:
+        share[0] = _learn_bare(learner[0], settings, 32 // LANES)
+    else:
+        share[0] = _learn_bare(learner[0], settings, vecs)
+
+
 cdef inline apart _update(Learner* learner, real* share) noexcept nogil:
     cdef const Settings* settings = <const Settings*>learner.settings
-    cdef Filter kalman = filter_at(learner.memory, <Py_ssize_t>settings.size)
+    cdef Py_ssize_t size = <Py_ssize_t>settings.size
+    cdef Filter kalman = filter_at(learner.memory, size, vecs_for(size))
     # The guards count from 1 when a signal comes, or has dropped for good.
     if not kalman.levels.begun or (learner.guards.samples == 1 and learner.guards.input_level > 0):
         _begin(learner, &kalman, settings)
         if learner.standardised:  # the linear path has changed what the sample gave
             return
+    if learner.stack.stages == learner.stack.last and learner.guarded and not learner.biased:
+        _learn_bare_by_size(learner, share)
+        return
     _gather(learner, <real*>kalman.h)
     if learner.stack.stages != learner.stack.last:
         share[0] = _learn_network(learner, &kalman, settings)
