@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -117,7 +117,7 @@ class BlockKalman(Rule):
 
     name = "block-kalman"
     online_kernel = "long"
-    guarded: ClassVar[bool] = True
+    guarded = True
 
     @staticmethod
     def can_learn(network: Network, lines: Lines | None) -> bool:
