@@ -6,7 +6,13 @@ import argparse
 import itertools
 import warnings
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
+import numpy as np
+
+from fastbp._checks import Floats
 from fastbp.cli import _table_options
 from fastbp.cli._progress import progress_bar
 from fastbp.files.names import find_columns
@@ -36,6 +42,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--by", metavar="COLUMN", help="of group labels (default: as when fitted)")
     parser.add_argument("--probabilities", action="store_true", help="add one for each class")
+    parser.add_argument(
+        "--interval", type=float, metavar="LEVEL", help="add a low and a high end, as at 0.9"
+    )
+    parser.add_argument("--outside", action="store_true", help="mark rows beyond the training data")
     parser.add_argument("--spread", action="store_true", help="add the s.d. of averaged networks")
     _table_options.add_format_arguments(parser)
 
@@ -48,7 +58,10 @@ def run(args: argparse.Namespace) -> None:
     if args.by and isinstance(model, Model):
         raise ValueError(f"{args.model} holds one model, so --by does not apply")
     targets, outputs = _output_names(model)
-    methods = [(model.predict, targets)]
+    methods: list[tuple[Callable[..., Any], list[str]]] = [(model.predict, targets)]
+    if args.interval is not None:
+        ends = [f"{end}({name})" for end in ("low", "high") for name in targets]
+        methods.append((partial(_interval, model, args.interval), ends))
     if args.probabilities:
         methods.append((model.predict_proba, outputs))
     if args.spread:
@@ -68,7 +81,7 @@ def run(args: argparse.Namespace) -> None:
             text += labels
         # Kept columns are read apart, as text, which leaves an identifier such as 007 as it is.
         copies = _table_options.every_row(table, kept, kept) if kept else itertools.repeat(None)
-        novel, rows, strange = Counter[int](), 0, 0
+        novel, rows, strange, beyond = Counter[int](), 0, 0, 0
         with progress_bar(table.source.rows, "row") as bar:
             for block, copy in zip(
                 _table_options.every_row(table, inputs + labels, text), copies, strict=False
@@ -77,11 +90,19 @@ def run(args: argparse.Namespace) -> None:
                     pd.DataFrame(method(block, *by), block.index, names)
                     for method, names in methods
                 ]
+                if args.outside or model.experience is not None:
+                    outside = pd.DataFrame({"outside": model.outside(block, *by)}, block.index)
+                    parts, beyond = parts + [outside] * args.outside, beyond + outside.outside.sum()
                 write(pd.concat([copy, *parts], axis=1))
                 bar.update(len(block))
                 found = columns.novelties(block.iloc[:, : len(inputs)])
                 novel.update(found.nonzero()[1].tolist())
                 rows, strange = rows + len(block), strange + found.any(axis=1).sum()
+    if beyond:
+        hint = "" if args.outside else "; --outside marks them"
+        warnings.warn(
+            f"{beyond:,} of {rows:,} rows lie outside the training data{hint}", stacklevel=1
+        )
     if strange:
         names = ", ".join(columns.name(columns.sources[k]) for k in sorted(novel))
         warnings.warn(
@@ -89,6 +110,10 @@ def run(args: argparse.Namespace) -> None:
             f"learn, in {names}",
             stacklevel=1,
         )
+
+
+def _interval(model: Model | Models, level: float, block: Any, *by: str) -> Floats:
+    return np.column_stack(model.predict_interval(block, level, *by))
 
 
 def _label_column(models: Models, given: str | None) -> str:

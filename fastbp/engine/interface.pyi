@@ -101,6 +101,8 @@ class Predictor:
     def __init__(self, layers: tuple[Layer, ...], weights: _Array, units: Units) -> None: ...
     def predict(self, inputs: _Array, outputs: _Array) -> int:
         """Returns the first row whose input or output is not finite, or -1."""
+    def add_jacobians(self, inputs: _Array, jacobians: _Array) -> None:
+        """Add the derivatives, rows by outputs by cells, of rows that `predict` accepts."""
 
 def predict_each(
     layers: tuple[Layer, ...],

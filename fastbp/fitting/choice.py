@@ -1,4 +1,4 @@
-"""Which model a table gets: a line, the small smooth network, or the mini-batch recipe."""
+"""Which model a table gets: a line, the small network, the mini-batch recipe, or precise ones."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from fastbp.fitting.chosen import DENSE_VALUES, Chosen, of_ensemble, of_line, of
 from fastbp.fitting.course import Course
 from fastbp.fitting.judge import HeldOut, Judge
 from fastbp.fitting.options import FitOptions
+from fastbp.fitting.precise import made_precise
 from fastbp.fitting.recipe import Ensemble, fit_recipe
 from fastbp.model.examples import Examples
 from fastbp.model.neighbours import as_points, evenly, nearest
@@ -34,15 +35,22 @@ def choose(
     examples: Examples, options: FitOptions, penalty: float | None, effort: float = 1.0
 ) -> Chosen:
     """For `arranged` examples. Less `effort` is for a fit that only serves a score."""
+    chosen, course = _for_noisy_rows(examples, options, penalty, effort)
+    return made_precise(chosen, course, options) if effort == 1 else chosen
+
+
+def _for_noisy_rows(
+    examples: Examples, options: FitOptions, penalty: float | None, effort: float
+) -> tuple[Chosen, Course | None]:
+    """The choice, and the small network's course if that was tried."""
     rows = len(examples)
     work = rows * courses.small_network(examples, options).n_weights
     large = rows >= _FEWEST_ROWS and (work > _MOST_WORK * effort or rows > _MOST_ROWS * effort)
     if options.needs_minibatches or (large and not options.needs_full_batches):
         ensemble = fit_recipe(examples, options, penalty, effort)
         why = "as the options ask" if options.needs_minibatches else "since the table is large"
-        return _line_instead(examples, options, ensemble) or of_ensemble(
-            examples, ensemble, penalty, why
-        )
+        straight = _line_instead(examples, options, ensemble)
+        return straight or of_ensemble(examples, ensemble, penalty, why), None
 
     workshop = courses.workshop_for(examples, options, traced=True)
     course = workshop.complete_one(courses.plan_course(examples, options, workshop, penalty))
@@ -54,11 +62,11 @@ def choose(
         # Its checkpoints were picked on those rows, which flatters it a little.
         if ramped < _FLATTERY * small - course.is_line * courses.LINE_SHORTFALL * null:
             why = f"which left {1 - ramped / small:.0%} less held-out loss than a smooth model"
-            return of_ensemble(examples, ensemble, penalty, why)
+            return of_ensemble(examples, ensemble, penalty, why), course
         why = "which did better on held-out rows than ReLU networks on ramps"
     if course.is_line:
-        return of_line(course)
-    return of_runs(course, train_course(course, workshop, options), options, why)
+        return of_line(course), course
+    return of_runs(course, train_course(course, workshop, options), options, why), course
 
 
 def _line_instead(examples: Examples, options: FitOptions, ensemble: Ensemble) -> Chosen | None:
@@ -87,13 +95,11 @@ def _common_losses(course: Course, ensemble: Ensemble, options: FitOptions) -> l
     assert course.held is not None
     assert ensemble.held is not None
     examples, preparation = course.examples, ensemble.lesson.preparation
-    rows, *places = np.intersect1d(course.held.rows, ensemble.held.rows, True, True)
-    small = course.held.outputs[places[0]]
+    (rows, small), (_, ramped) = course.held.in_common(ensemble.held)
     if course.is_line:  # which has no link
         small = preparation.scaled_targets(course.preparation.in_user_units(small), None)
     judge = Judge(examples, preparation.scaled_targets(examples.y, options.loss), rows, options)
-    both = small, ensemble.held.outputs[places[1]]
-    return [*(judge.mean(judge.losses(each)) for each in both), judge.null_loss]
+    return [*(judge.mean(judge.losses(each)) for each in (small, ramped)), judge.null_loss]
 
 
 def _is_ragged(course: Course, options: FitOptions) -> bool:

@@ -1,9 +1,10 @@
-"""A trained model of any of the three kinds, with all that its report needs."""
+"""A trained model of any kind, with all that its report needs."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fastbp.batch.training import Run, train
 from fastbp.engine.records import Status
 from fastbp.fitting import course as courses
 from fastbp.fitting import line
+from fastbp.fitting.conformal import calibrate
 from fastbp.fitting.course import Course
 from fastbp.fitting.judge import HeldOut
 from fastbp.fitting.options import FitOptions
@@ -19,9 +21,12 @@ from fastbp.fitting.recipe import Ensemble
 from fastbp.fitting.taming import calibrated
 from fastbp.fitting.workshop import Workshop, watched_error
 from fastbp.model.examples import Examples
+from fastbp.model.experience import Experience
+from fastbp.model.intervals import Intervals
 from fastbp.model.model import Model
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
+from fastbp.model.region import Region
 from fastbp.model.report import Report
 
 DENSE_VALUES = 1_000_000  # the most inputs of a large table that are written out at once
@@ -41,24 +46,40 @@ class Chosen:
     why: str
     runs: list[Run] = field(default_factory=list)  # of full-batch training
     ensemble: Ensemble | None = None
+    rule: str = ""  # how it was trained, in words; a line needs no training
 
-    def model(self, report: Report | None = None) -> Model:
+    @property
+    def is_line(self) -> bool:
+        return not self.rule
+
+    def model(self, report: Report | None = None, experience: Experience | None = None) -> Model:
         weights = self.weights[0] if len(self.weights) == 1 else self.weights
-        return Model(self.network, weights, preparation=self.preparation, report=report)
+        return Model(self.network, weights, "float64", self.preparation, report, experience)
 
-    def calibrated(self, options: FitOptions, outputs: Floats | None = None) -> Chosen:
-        """`outputs` are those for its examples, if they are at hand. A line stays as it is."""
-        if self.examples.targets.classes is not None or not (self.runs or self.ensemble):
+    def calibrated(self, options: FitOptions) -> Chosen:
+        """A line stays as it is."""
+        if self.examples.targets.classes is not None or self.is_line:
             return self
-        outputs = self.outputs() if outputs is None else outputs
-        return replace(
-            self,
-            preparation=calibrated(self.preparation, self.examples, outputs, self.held, options),
-        )
+        preparation = calibrated(self.preparation, self.examples, self.outputs, self.held, options)
+        return replace(self, preparation=preparation)
 
+    def experience(self, given: Examples, options: FitOptions) -> Experience:
+        """Of the `given` examples, it may have left some out to stop on."""
+        intervals = Intervals.blank(given.targets)
+        held = self.held
+        rows = self.examples.take(held.rows) if held else given.without(self.examples.index)
+        if given.targets.classes is None and len(rows) and (held or options.validation):
+            seen = self.outputs_for(rows)
+            unseen = held.outputs if held else seen
+            intervals = calibrate(self.preparation, rows, unseen, seen, options.loss)
+        return Experience(Region.of(given), intervals)
+
+    @cached_property
     def outputs(self) -> Floats:
-        """The networks' mean for its examples, on their own scale."""
-        examples = self.examples
+        return self.outputs_for(self.examples)
+
+    def outputs_for(self, examples: Examples) -> Floats:
+        """The networks' mean for those rows of its table, on their own scale."""
         if self.ensemble is None:
             bare, scaled = Model(self.network, self.weights), self.preparation.scaled_inputs
             blocks = examples.blocks(DENSE_VALUES)
@@ -104,7 +125,9 @@ def of_runs(course: Course, runs: list[Run], options: FitOptions, why: str) -> C
         curve[-len(watched) :, 2] = watched / course.watched.weight.sum()
     weights = np.array([run.weights for run in (runs if options.average else [best])])
     parts = course.preparation, course.held, curve, course.penalty
-    return Chosen(course.examples, best.problem.network, weights, *parts, why, runs)
+    return Chosen(
+        course.examples, best.problem.network, weights, *parts, why, runs, rule=best.rule.label
+    )
 
 
 def of_ensemble(examples: Examples, ensemble: Ensemble, penalty: float | None, why: str) -> Chosen:
@@ -115,4 +138,5 @@ def of_ensemble(examples: Examples, ensemble: Ensemble, penalty: float | None, w
         ensemble.held,
         ensemble.curve,
     )
-    return Chosen(examples, *parts, penalty, why, ensemble=ensemble)
+    rule = f"{ensemble.rule.label} for {ensemble.steps:,} batches of {ensemble.batch_size}"
+    return Chosen(examples, *parts, penalty, why, ensemble=ensemble, rule=rule)

@@ -128,19 +128,15 @@ def _note(what: str, columns: Columns, positions: Iterable[int]) -> Iterator[str
 
 
 def _model_text(chosen: Chosen, options: FitOptions, findings: Findings) -> str:
-    network, members, ensemble = chosen.network, len(chosen.weights), chosen.ensemble
+    network, members = chosen.network, len(chosen.weights)
     shape = f"the mean of {members} networks " * (members > 1) + f"{network} {network.hidden}"
     parts = [shape if len(network.sizes) > 2 else "a line"]
     if len(chosen.preparation.encoding.cells_of(Kind.RAMPS)):
         parts[0] += " on ramps"
     if options.loss not in (None, "squared"):
         parts.append(f"{options.loss} loss" + f" at {options.quantile}" * bool(options.quantile))
-    if ensemble:
-        parts.append(
-            f"{ensemble.rule.label} for {ensemble.steps:,} batches of {ensemble.batch_size}"
-        )
-    elif chosen.runs:
-        parts.append(chosen.runs[0].rule.label)
+    if chosen.rule:
+        parts.append(chosen.rule)
     if chosen.penalty is not None:
         parts.append(f"penalty {chosen.penalty * findings.mean_weight:.3g}")
     return ", ".join(parts)

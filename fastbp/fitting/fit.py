@@ -89,11 +89,11 @@ def fit_examples(
         _later_score(examples, options, mean_weight),
         mean_weight,
     )
-    return reported(chosen, options, findings), chosen, mean_weight
+    return reported(chosen, examples, options, findings), chosen, mean_weight
 
 
-def reported(chosen: Chosen, options: FitOptions, findings: Findings) -> Model:
-    return chosen.model(report_of(chosen, options, findings))
+def reported(chosen: Chosen, examples: Examples, options: FitOptions, findings: Findings) -> Model:
+    return chosen.model(report_of(chosen, options, findings), chosen.experience(examples, options))
 
 
 def _without_wild_rows(
@@ -107,14 +107,13 @@ def _without_wild_rows(
     chosen = choose(examples, options, penalty, effort * (_QUICK_EFFORT if doubted else 1))
     if examples.targets.classes is not None:
         return chosen, examples.index[:0]
-    used, outputs = chosen.examples, chosen.outputs()
-    wild = wild_rows(chosen.preparation, used, outputs, chosen.held, options)
+    used = chosen.examples
+    wild = wild_rows(chosen.preparation, used, chosen.outputs, chosen.held, options)
     if doubted or wild is not None:
         examples = examples if wild is None else examples.without(used.index[wild])
         chosen = choose(examples, options, penalty, effort)
-        outputs = chosen.outputs()
     left_out = given.index[:0] if examples is given else np.setdiff1d(given.index, examples.index)
-    return chosen.calibrated(options, outputs), left_out
+    return chosen.calibrated(options), left_out
 
 
 def _later_score(examples: Examples, options: FitOptions, mean_weight: float) -> float:

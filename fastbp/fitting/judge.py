@@ -20,6 +20,11 @@ class HeldOut(NamedTuple):
     rows: NDArray[np.intp]
     outputs: Floats
 
+    def in_common(self, other: HeldOut) -> tuple[HeldOut, HeldOut]:
+        """Each of the two, for the rows that both held out."""
+        rows, own, others = np.intersect1d(self.rows, other.rows, True, True)
+        return HeldOut(rows, self.outputs[own]), HeldOut(rows, other.outputs[others])
+
 
 class Judge:
     """Of the given `rows`. `y` holds the targets of all the examples, on the outputs' scale."""

@@ -16,6 +16,7 @@ from fastbp._threads import as_they_end, pool_or
 from fastbp.batch.scheduling import numerics, require_numerics
 from fastbp.files.names import listing
 from fastbp.fitting import line
+from fastbp.fitting.conformal import calibrate
 from fastbp.fitting.course import (
     Course,
     arranged,
@@ -30,10 +31,13 @@ from fastbp.fitting.scores import held_out_score
 from fastbp.fitting.taming import calibrated, wild_rows, without_coded_targets
 from fastbp.fitting.workshop import Job, Steps, Tables, Workshop
 from fastbp.model.examples import ClassWeight, Examples, Hidden
+from fastbp.model.experience import Experience
 from fastbp.model.groups import Groups
+from fastbp.model.intervals import Intervals
 from fastbp.model.models import Models
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
+from fastbp.model.region import Region
 from fastbp.model.rows import Rows, check_magnitude
 from fastbp.model.scaling import Scaling
 from fastbp.rules import Rule
@@ -49,10 +53,11 @@ class _Fitted(NamedTuple):
     penalty: float
     score: float
     preparation: tuple[Floats, ...]
+    experience: Experience
 
     @property
     def arrays(self) -> tuple[Any, ...]:
-        return *self[:3], *self.preparation
+        return *self[:3], *self.preparation, *self.experience.arrays
 
 
 def fit_many(
@@ -83,7 +88,7 @@ def fit_many(
     executor: Executor | None = None,
     progress: bool = True,
 ) -> Models:
-    """Give each group of rows the model that `fit` would, but never by mini-batches.
+    """Give each group of rows the small network or the line that `fit` would.
 
     by: the name of a column of `X`, which is then no input; or a label for each row.
     threads, executor: as in `run_trials`. They change no result.
@@ -116,8 +121,10 @@ def fit_groups(
     examples = table.examples
     scalings = (Scaling.identity(size) for size in (network.n_inputs, network.n_outputs))
     plain = Preparation.plain(examples.columns, examples.targets, *scalings)
-    blank = _Fitted(np.empty((members, network.n_weights)), 0, 0, plain.arrays)
-    fitted = [np.empty((len(labels), *np.shape(array))) for array in blank.arrays]
+    blank = _Fitted(
+        np.empty((members, network.n_weights)), 0.0, 0.0, plain.arrays, Experience.blank(plain)
+    )
+    fitted = [np.empty((len(labels), *a.shape), a.dtype) for a in map(np.asarray, blank.arrays)]
     faults = dict(table.faults)
     hidden = None if _checks.flag("progress", progress) else True
     with (
@@ -162,7 +169,12 @@ def _assembled(
     weights, penalties, scores, *arrays = fitted
     labels = [table.labels[k] for k in good.tolist()]
     groups = Groups(table.column, labels, failures, table.sizes[good], penalties, scores)
-    return Models(network, weights, "float64", plain.with_arrays(*arrays), groups)
+    count = len(plain.arrays)
+    preparation, experience = (
+        plain.with_arrays(*arrays[:count]),
+        Experience.of_arrays(arrays[count:]),
+    )
+    return Models(network, weights, "float64", preparation, groups, experience)
 
 
 def _fit_batch(
@@ -184,7 +196,7 @@ def _fit_group(
 ) -> Steps[_Fitted]:
     examples, mean_weight = arranged(examples.weighed(class_weight))
     penalty = None if options.penalty is None else options.penalty / mean_weight
-    examples = without_coded_targets(examples)
+    region, examples = Region.of(examples), without_coded_targets(examples)
     course, weights, outputs = yield from _train_group(examples, options, penalty, workshop)
     wild = wild_rows(course.preparation, course.examples, outputs, course.held, options)
     if wild is not None:
@@ -193,11 +205,19 @@ def _fit_group(
     examples, preparation, held, score = course.examples, course.preparation, course.held, math.nan
     if not course.is_line:
         preparation = calibrated(preparation, examples, outputs, held, options)
+    intervals = Intervals.blank(examples.targets)
     if held is not None:
-        score = held_out_score(
-            examples.take(held.rows), preparation.in_user_units(held.outputs), options
-        )
-    return _Fitted(weights, course.penalty * mean_weight, score, preparation.arrays)
+        rows = examples.take(held.rows)
+        score = held_out_score(rows, preparation.in_user_units(held.outputs), options)
+        if rows.targets.classes is None:
+            intervals = calibrate(preparation, rows, held.outputs, outputs[held.rows], options.loss)
+    return _Fitted(
+        weights,
+        course.penalty * mean_weight,
+        score,
+        preparation.arrays,
+        Experience(region, intervals),
+    )
 
 
 def _train_group(

@@ -105,7 +105,7 @@ class Search:
         """Shrink the inputs that the network makes little use of, while that helps."""
         folds = self._folds
         for _ in range(_RELEVANCE_ROUNDS):
-            relevance = _relevance(folds.network, best.weights)
+            relevance = relevance_of(folds.network, best.weights)
             focused = yield from folds.fit(best.penalty, relevance, best.weights, best)
             if not folds.judge.beats(focused.losses, best.losses, _FIRMLY):
                 break
@@ -119,7 +119,7 @@ class Search:
         return folds.fit(last.penalty * factor, last.relevance, starts, last)
 
 
-def _relevance(network: Network, weights: Floats) -> Floats:
+def relevance_of(network: Network, weights: Floats) -> Floats:
     """Each fold's factor for each input, of mean square about 1, that follows the weights on it."""
     squares = np.square(on_inputs(network, weights)).sum(axis=1)
     mean = squares.mean(axis=1, keepdims=True)

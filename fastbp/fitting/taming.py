@@ -42,14 +42,8 @@ def bent_preparations(examples: Examples, plain: Preparation, scaled: Floats) ->
     clipped, bent = encoding.bends.copy(), encoding.bends.copy()
     for j in cells:
         clipped[j], bent[j] = bend_for(examples.rows.X[:, j])
-
-    def prepared(bends: Floats) -> Preparation:
-        own = replace(encoding, bends=bends)
-        inputs = Scaling.for_inputs(own.expand(examples.rows.X), examples.weight)
-        return replace(plain, encoding=own, inputs=inputs)
-
-    first = plain if (clipped == STRAIGHT).all() else prepared(clipped)
-    return [first, prepared(bent)] if bent[:, UNIT].any() else [first]
+    first = plain if (clipped == STRAIGHT).all() else plain.with_bends(clipped, examples.rows)
+    return [first, plain.with_bends(bent, examples.rows)] if bent[:, UNIT].any() else [first]
 
 
 def without_coded_targets(examples: Examples) -> Examples:

@@ -140,6 +140,22 @@ class Columns:
         new_gaps = np.isnan(cells) & ~np.isin(self.sources, self.gaps)
         return np.asarray(new_gaps | ((cells < 0) & np.isin(self.sources, list(self.categories))))
 
+    def by_columns(self, by_cells: Floats, cells: Floats) -> Floats:
+        """Derivatives by each column, from those by each cell. Both are rows by outputs by them."""
+        if not (self.dates or self.left_out):
+            return by_cells
+        check_count("the Jacobian", by_cells[..., 0].size * self.count)
+        found, sources, before = np.zeros((*by_cells.shape[:2], self.count)), self.sources, None
+        found[..., sources] = by_cells
+        for j in sorted(self.dates):
+            own = np.equal(sources, j)
+            slopes = self.dates[j].slopes(cells[:, own])
+            found[..., j], earlier = ((by_cells[..., own] * s[:, None]).sum(axis=2) for s in slopes)
+            if before is not None:
+                found[..., before] += earlier
+            before = j
+        return found
+
     def require_usable(self, X: Floats) -> None:
         if self.complete or np.isinf(X).any():
             finite("X", X if self.complete else np.where(np.isnan(X), 0, X))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 ISO = "ISO8601"
 WEEKDAYS = 7
 _YEAR = 365.2425  # days
+_PERIODS = {"season": _YEAR, "hour": 1.0}  # of the features that are a sine and a cosine
 # The hour on the clock is what matters, so a time zone is dropped.
 _ZONE = r"(?<=\d:\d\d)(:\d\d(?:\.\d+)?)? ?(?:Z|UTC|[-+]\d\d:?\d\d|[-+]\d\d)$"
 _DATE_LIKE = re.compile(r"\d+([-/.])\d+\1\d+|\d{4}[-/]\d\d$|[A-Za-z]{3}.*\d{4}|\d\d?:\d\d")
@@ -72,9 +73,20 @@ class Dates(NamedTuple):
             elif name == "weekday":
                 yield (np.floor(days) + 3) % WEEKDAYS  # 1970 began on a Thursday
             else:
-                angle = 2 * np.pi * (days / _YEAR % 1 if name == "season" else days % 1)
+                angle = 2 * np.pi * (days / _PERIODS[name] % 1)
                 # Rounded, since the last bit of a sine differs between maths libraries.
                 yield from (np.sin(angle).round(7), np.cos(angle).round(7))
+
+    def slopes(self, cells: Floats) -> tuple[Floats, Floats]:
+        """The derivatives of those `cells`, per day: by these dates, and by the earlier ones."""
+        own, earlier, k = np.zeros_like(cells), np.zeros_like(cells), 0
+        for name in self.features:
+            if name in _PERIODS:
+                own[:, k : k + 2] = cells[:, [k + 1, k]] * [1, -1] * (2 * np.pi / _PERIODS[name])
+            else:
+                own[:, k], earlier[:, k] = name != "weekday", -float(name == "elapsed")
+            k += 2 if name in _PERIODS else 1
+        return np.nan_to_num(own), earlier
 
 
 def form_of(column: pd.Series[Any]) -> str | None:

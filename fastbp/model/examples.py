@@ -104,6 +104,11 @@ class Examples:
         rows = 1 + values // self.columns.encoding.n_inputs
         return (self.take(slice(first, first + rows)) for first in range(0, len(self), rows))
 
+    def cell_blocks(self, values: int) -> Iterator[Floats]:
+        """The rows' cells, about so many at a time."""
+        rows = 1 + values // self.table.shape[1]
+        return (self.table[self.index[k : k + rows]] for k in range(0, len(self), rows))
+
     def compact(self) -> Examples:
         """With a table of its own rows alone."""
         return replace(self, table=self.rows.X, index=np.arange(len(self), dtype=np.int64))

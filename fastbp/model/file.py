@@ -16,6 +16,7 @@ from fastbp.files.outputs import FilePath
 from fastbp.model.columns import Columns
 from fastbp.model.dates import Dates
 from fastbp.model.encoding import Encoding
+from fastbp.model.experience import ARRAY_NAMES, Experience
 from fastbp.model.groups import Groups
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
@@ -23,8 +24,8 @@ from fastbp.model.report import Report
 from fastbp.model.scaling import Scaling
 from fastbp.model.targets import Targets
 
-# Version 2 added groups, and 3 the encodings and the report.
-FORMAT_VERSION = 3
+# Version 2 added groups, 3 the encodings and the report, and 4 the experience.
+FORMAT_VERSION = 4
 _SCALINGS = ("input_centre", "input_scale", "output_centre", "output_scale")
 
 
@@ -34,6 +35,7 @@ def write_model(
     weights: Floats,
     dtype: str,
     preparation: Preparation,
+    experience: Experience | None,
     *,
     report: Report | None = None,
     groups: Groups | None = None,
@@ -54,6 +56,8 @@ def write_model(
     arrays: dict[str, NDArray[Any]] = {"weights": weights}
     arrays |= zip((*_SCALINGS, "bends", "link"), preparation.arrays, strict=True)
     arrays |= {"parts": preparation.encoding.parts, "knots": preparation.encoding.knots}
+    if experience is not None:
+        arrays |= zip(ARRAY_NAMES, experience.arrays, strict=True)
     if report is not None:
         header["report"] = {name: getattr(report, name) for name in ("lines", "target", "classes")}
         arrays |= {"curve": report.curve, "scores": np.array([report.score, report.later_score])}
@@ -72,11 +76,16 @@ def read_model(source: FilePath | bytes, one: Callable[..., Any], many: Callable
     try:
         preparation = _preparation(header, arrays)
         parts = Network(**header["network"]), arrays["weights"], header["dtype"], preparation
+        experience = None
+        if "ranges" in arrays:
+            experience = Experience.of_arrays([arrays[name] for name in ARRAY_NAMES])
         if "groups" not in arrays:
-            return one(*parts, _report(header["report"], arrays) if "report" in header else None)
+            report = _report(header["report"], arrays) if "report" in header else None
+            return one(*parts, report, experience)
         text = json.loads(arrays["groups"].tobytes())
         figures = (arrays[name] for name in ("rows", "penalties", "scores"))
-        return many(*parts, Groups(header["by"], text["labels"], dict(text["failures"]), *figures))
+        groups = Groups(header["by"], text["labels"], dict(text["failures"]), *figures)
+        return many(*parts, groups, experience)
     except (
         AttributeError,
         IndexError,

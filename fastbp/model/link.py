@@ -26,6 +26,12 @@ def to_user(link: Floats, outputs: Floats) -> Floats:
     return np.minimum(np.maximum(outputs, link[..., LEAST]), link[..., MOST])
 
 
+def slopes(link: Floats, values: Floats) -> Floats:
+    """The derivative of `to_user`, where it gave these `values`."""
+    free = (link[:, LEAST] < values) & (values < link[:, MOST])
+    return np.asarray(np.where(link[:, LOGGED] != 0, values, 1.0) * free)
+
+
 # The engine's, since the last bits of NumPy's differ between CPUs.
 def exp(values: Floats) -> Floats:
     return _apply("exp", values)

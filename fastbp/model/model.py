@@ -13,6 +13,8 @@ from fastbp._checks import Floats, check_count, finite, float_dtype, frozen
 from fastbp.engine import loader
 from fastbp.files.outputs import FilePath
 from fastbp.model import link as links
+from fastbp.model.experience import Experience, interval, outside
+from fastbp.model.export import write_export
 from fastbp.model.file import read_model, write_model
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
@@ -28,7 +30,7 @@ class Model:
     """A network with its weights, or the average of several such members.
 
     `weights` is ``(network.n_weights,)``, or ``(members, network.n_weights)``. A model never
-    changes, and may be used from many threads at once. `report` is that of `fit`, or None.
+    changes, and may be used from many threads at once. `report` and `experience` are left by `fit`.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class Model:
         dtype: DTypeLike = "float64",
         preparation: Preparation | None = None,
         report: Report | None = None,
+        experience: Experience | None = None,
     ) -> None:
         self.network = network
         self.dtype = float_dtype(dtype)
@@ -46,12 +49,14 @@ class Model:
             raise ValueError("a model needs at least one row of weights")
         self.preparation = preparation or Preparation.bare(network)
         self.preparation.check(network)
+        if experience is not None:
+            experience.check(self.preparation)
 
-        self.report = report
+        self.report, self.experience = report, experience
         predictor: Predictor = loader.engine(self.dtype).Predictor(
             network.layers, self.weights.reshape(-1, network.n_weights), self.preparation.units
         )
-        self._run = predictor.predict
+        self._run, self._add_jacobians = predictor.predict, predictor.add_jacobians
         # Looked up once here, because predicting one row takes about a microsecond.
         columns, targets = self.preparation.columns, self.preparation.targets
         self._plain_row = (columns.count,) if columns.are_cells else None
@@ -91,6 +96,36 @@ class Model:
         """The probability of each class, or of 1 in each of several label columns."""
         return self._targets.probabilities(self.outputs(X))
 
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
+        """The low and high ends, between which that share of new targets should lie.
+
+        They are shaped like predictions, and wider where held-out rows were missed by more.
+        """
+        cells = self.preparation.columns.cells(X)
+        outputs = self.outputs_of_cells(cells)
+        return interval(self.experience, self.preparation, cells, outputs, level)
+
+    def outside(self, X: Any) -> NDArray[np.bool_]:
+        """For each row, whether it lies beyond the training rows, so that the model is guessing."""
+        return outside(self.experience, self.preparation, self.preparation.columns.cells(X))
+
+    def jacobian(self, X: Any) -> Floats:
+        """The derivatives of `outputs`, as ``(rows, outputs, columns)`` in the table's units.
+
+        The columns are those of `input_names`. A date's is per day. That of a category, a missing
+        value or a column that was left out is 0.
+        """
+        return self.jacobian_of_cells(self.preparation.columns.cells(X))
+
+    def jacobian_of_cells(self, cells: Floats) -> Floats:
+        check_count("the Jacobian", cells.size * self._n_outputs)
+        outputs = self.outputs_of_cells(cells)  # which also refuses what cannot be predicted
+        by_cells = np.zeros((*outputs.shape, cells.shape[1]))
+        self._add_jacobians(cells, by_cells)
+        if self._link is not None:
+            by_cells *= links.slopes(self._link, outputs)[..., None]
+        return self.preparation.columns.by_columns(by_cells, cells)
+
     def spread(self, X: Any) -> Floats:
         """The members' standard deviation, for each predicted value or probability."""
         cells, members = self.preparation.columns.cells(X), self.members
@@ -120,9 +155,13 @@ class Model:
 
     def save(self, path: FilePath | io.BytesIO) -> None:
         """Write the model to exactly `path`, atomically and without pickle."""
-        write_model(
-            path, self.network, self.weights, self.dtype, self.preparation, report=self.report
-        )
+        parts = self.network, self.weights, self.dtype, self.preparation, self.experience
+        write_model(path, *parts, report=self.report)
+
+    def export(self, path: FilePath) -> None:
+        """Write the model, with its encodings, as ONNX (".onnx") or as one file of C (".c")."""
+        weights = self.weights.reshape(-1, self.network.n_weights)
+        write_export(path, self.network, weights, self.preparation)
 
     def __reduce__(self) -> tuple[Any, ...]:
         content = io.BytesIO()

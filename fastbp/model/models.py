@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import io
+import math
+import os
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ from fastbp.engine import loader
 from fastbp.engine.records import Units
 from fastbp.files.outputs import FilePath
 from fastbp.model import link as links
+from fastbp.model.experience import Experience, interval, outside
 from fastbp.model.file import write_model
 from fastbp.model.frames import as_table, is_frame
 from fastbp.model.groups import Groups, Label, labels_in
@@ -38,6 +41,7 @@ class Models(Mapping[Label, Model]):
         dtype: str,
         preparation: Preparation,
         groups: Groups,
+        experience: Experience | None = None,
     ) -> None:
         self.network, self.dtype = network, float_dtype(dtype)
         self.weights, self.preparation, self._groups = (
@@ -49,12 +53,16 @@ class Models(Mapping[Label, Model]):
         arrays = self.weights, *preparation.arrays
         if self.weights.ndim != 3 or {len(array) for array in arrays} != {len(self)} or not self:
             raise ValueError("there must be weights and a scaling for each group")
+        if experience is not None:
+            experience.check(preparation)
+        self.experience = experience
         self._model(0)  # checks the parts that they share
 
     def _model(self, k: int) -> Model:
         weights = self.weights[k, 0] if self.weights.shape[1] == 1 else self.weights[k]
         own = self.preparation.with_arrays(*(array[k] for array in self.preparation.arrays))
-        return Model(self.network, weights, self.dtype, own)
+        experience = self.experience and self.experience.take(k)
+        return Model(self.network, weights, self.dtype, own, experience=experience)
 
     def __getitem__(self, label: Any) -> Model:
         if not 0 <= (k := self._groups.position(label)) < len(self):
@@ -104,6 +112,28 @@ class Models(Mapping[Label, Model]):
     def predict_proba(self, X: Any, by: Any = None) -> Floats:
         return self.preparation.targets.probabilities(self.outputs(X, by))
 
+    def predict_interval(self, X: Any, level: float = 0.9, by: Any = None) -> tuple[Floats, Floats]:
+        """As `Model.predict_interval`, from each group's own held-out rows."""
+        which, cells = self._encoded(X, by)
+        outputs = self._outputs(self.weights, which, cells)
+        return interval(self.experience, self.preparation, cells, outputs, level, which)
+
+    def outside(self, X: Any, by: Any = None) -> NDArray[np.bool_]:
+        """Whether each row lies beyond the training rows of its own group."""
+        which, cells = self._encoded(X, by)
+        return outside(self.experience, self.preparation, cells, which)
+
+    def jacobian(self, X: Any, by: Any = None) -> Floats:
+        """As `Model.jacobian`. The column of labels is not among its columns."""
+        which, cells = self._encoded(X, by)
+        shape = *self._outputs(self.weights, which, cells).shape, self.preparation.columns.count
+        check_count("the Jacobian", math.prod(shape))
+        found, order = np.empty(shape), which.argsort(kind="stable")
+        present, starts = np.unique(which[order], return_index=True)
+        for k, rows in zip(present, np.split(order, starts)[1:], strict=True):
+            found[rows] = self._model(k).jacobian_of_cells(cells[rows])
+        return found
+
     def spread(self, X: Any, by: Any = None) -> Floats:
         """As `Model.spread`."""
         rows, count = self._encoded(X, by), self.weights.shape[1]
@@ -131,8 +161,13 @@ class Models(Mapping[Label, Model]):
 
     def save(self, path: FilePath | io.BytesIO) -> None:
         """Write all the models to one file, which `fastbp.load` reads."""
-        write_model(
-            path, self.network, self.weights, self.dtype, self.preparation, groups=self._groups
+        parts = self.network, self.weights, self.dtype, self.preparation, self.experience
+        write_model(path, *parts, groups=self._groups)
+
+    def export(self, path: FilePath) -> NoReturn:
+        raise ValueError(
+            "an export holds one model: choose a group, as in "
+            f"models[{self._groups.labels[0]!r}].export({os.fspath(path)!r})"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

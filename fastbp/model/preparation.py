@@ -71,6 +71,12 @@ class Preparation:
         encoding = replace(self.encoding, bends=arrays[4])
         return Preparation(self.columns, self.targets, inputs, outputs, encoding, arrays[5])
 
+    def with_bends(self, bends: Floats, rows: Rows) -> Preparation:
+        """And with the inputs standardised afresh, on those rows of cells."""
+        encoding = replace(self.encoding, bends=bends)
+        inputs = Scaling.for_inputs(encoding.expand(rows.X), rows.weight)
+        return replace(self, encoding=encoding, inputs=inputs)
+
     @property
     def units(self) -> Units:
         inputs, outputs = self.inputs, self.outputs

@@ -6,6 +6,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 
 cimport fastbp.engine.network.inference as inference
+cimport fastbp.engine.network.jacobian as derivatives
 from fastbp.engine.maths.simd cimport prefetch, real, round_up, vec
 from fastbp.engine.network.inference cimport BLOCK_ROWS, Average, packed_reals, room_for
 from fastbp.engine.network.shape cimport Shape
@@ -70,6 +71,32 @@ cdef class Predictor:
             return -1
         finally:
             free(memory)
+
+    def add_jacobians(self, inputs, jacobians):
+        cdef const double* x
+        cdef Py_ssize_t n = self.average.encoder.cells, m = self.shape.outputs
+        cdef Py_ssize_t count, done = 0, rows = borrow(inputs, 8, False, <void**>&x) // n
+        cdef double* out = <double*>address(jacobians, rows * m * n, 8, True)
+        cdef Py_ssize_t end, room = room_for(&self.shape, rows)
+        cdef Arena arena = Arena()
+        cdef derivatives.Tape tape = derivatives.Tape(
+            room=room,
+            inputs=<real*>arena.take(room, sizeof(real)),
+            slopes=<double*>arena.take(room, 8),
+            layers=<real*>arena.take(2 * self.shape.depth, room * sizeof(real)),
+            deltas=<real*>arena.take(2, room * sizeof(real)),
+            by_unit=<real*>arena.take(self.average.members,
+                                      derivatives.turned_reals(&self.shape) * sizeof(real)))
+        derivatives.turn(&self.average, tape.by_unit)
+        while done < rows:
+            end = min(rows, done + 1 + self.share // m)
+            with nogil:
+                while done < end:
+                    count = min(<Py_ssize_t>BLOCK_ROWS, end - done)
+                    derivatives.add_block(&self.average, x + done * n, count, tape,
+                                          out + done * m * n)
+                    done += count
+            PyErr_CheckSignals()
 
 
 cdef int64_t* rows_by_model(const int64_t* which, Py_ssize_t rows, int64_t* ends, Py_ssize_t models,

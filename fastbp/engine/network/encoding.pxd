@@ -1,6 +1,6 @@
 # From a row of cells to a network's inputs. fastbp/model/encoding.py chooses the parts.
 
-from libc.math cimport isinf, isnan
+from libc.math cimport isinf, isnan, sqrt
 from libc.stdint cimport int64_t
 
 from fastbp.engine.maths.simd cimport (
@@ -121,4 +121,34 @@ cdef inline apart encode(const Encoder* encoder, Py_ssize_t parts, const double*
             place(encoder, part, rows, count, positions)
             for k in range(count):
                 _write_steps(encoder, part, first, positions[k], to + k * stride + first)
+        first += part.inputs
+
+
+cdef inline double _between(double low, double cell, double high) noexcept nogil:
+    """The slope of a clip. Cells often lie right on a corner, which gets the mean of its sides."""
+    return 0.5 * (<int>(low <= cell < high) + <int>(low < cell <= high))
+
+
+cdef inline void input_slopes(const Encoder* encoder, const double* row,
+                              double* to) noexcept nogil:
+    """Write the derivative of each scaled input by its own cell: 0 for categories and gaps."""
+    cdef Py_ssize_t index, k, first = 0
+    cdef const double* knot
+    cdef double cell, slope, u
+    cdef Part part
+    cdef Bend bend
+    for index in range(encoder.count):
+        part = encoder.parts[index]
+        cell, bend = row[part.cell], encoder.bends[part.cell]
+        for k in range(part.inputs):
+            slope = 0
+            if part.kind == RAMPS:
+                knot = encoder.knots + part.first_knot + k
+                slope = _between(knot[0], cell, knot[1]) / (knot[1] - knot[0])
+            elif part.kind == NUMBER:
+                slope = _between(bend.low, cell, bend.high)
+                if slope and bend.unit:
+                    u = (cell - bend.origin) / bend.unit
+                    slope /= bend.unit * sqrt(1 + u * u)
+            to[first + k] = slope / encoder.scale[first + k]
         first += part.inputs

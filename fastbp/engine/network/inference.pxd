@@ -66,35 +66,46 @@ cdef inline void _softmax(real* row, Py_ssize_t units, vec* scratch) noexcept no
         row[unit] = lane_of(scratch[unit], 0)
 
 
+cdef inline const real* net_inputs(Layer layer, const real* packed, const real* inputs,
+                                   Py_ssize_t stride, Py_ssize_t rows, real* to) noexcept nogil:
+    """Write a layer's, in padded rows. Returns the next layer's weights."""
+    cdef Py_ssize_t row, v, width = padded(layer.units)
+    cdef const vec* biases = <const vec*>(packed + layer.inputs * width)
+    cdef vec* nets
+    cdef Product product = Product(
+        rows=rows, columns=width, depth=layer.inputs, a=inputs, a_row=stride, a_step=1, b=packed,
+        b_row=width, c=to, c_row=width, start=FROM_ZERO)
+    multiply(&product)
+    for row in range(rows):
+        nets = <vec*>(to + row * width)
+        for v in range(width // LANES):
+            nets[v] = nets[v] + biases[v]
+    return packed + (layer.inputs + 1) * width
+
+
+cdef inline void activate_rows(const Shape* shape, int level, real* values, Py_ssize_t rows,
+                               vec* scratch) noexcept nogil:
+    """Replace a layer's net inputs by its outputs."""
+    cdef Layer layer = shape.layers[level]
+    cdef Py_ssize_t row, width = padded(layer.units)
+    activate(layer.activation, <vec*>values, <vec*>values, rows * width // LANES)
+    if shape.softmax and level == shape.depth - 1:
+        for row in range(rows):
+            _softmax(values + row * width, layer.units, scratch)
+
+
 cdef inline const real* forward(const Shape* shape, const real* packed, const real* inputs,
                                 Py_ssize_t rows, real* front, real* back) noexcept nogil:
     """The outputs, in padded rows, in `front` or `back`.
 
     Each of those has room for `rows` padded rows of the widest layer, and for a `vec` per output.
     """
-    cdef Py_ssize_t width, row, v, stride = shape.inputs
+    cdef Py_ssize_t stride = shape.inputs
     cdef int level
-    cdef Layer layer
-    cdef Product product
-    cdef const vec* biases
-    cdef vec* nets
     for level in range(shape.depth):
-        layer = shape.layers[level]
-        width = padded(layer.units)
-        product = Product(rows=rows, columns=width, depth=layer.inputs, a=inputs, a_row=stride,
-                          a_step=1, b=packed, b_row=width, c=front, c_row=width, start=FROM_ZERO)
-        multiply(&product)
-        biases = <const vec*>(packed + layer.inputs * width)
-        for row in range(rows):
-            nets = <vec*>(front + row * width)
-            for v in range(width // LANES):
-                nets[v] = nets[v] + biases[v]
-        activate(layer.activation, <vec*>front, <vec*>front, rows * width // LANES)
-        if shape.softmax and level == shape.depth - 1:
-            for row in range(rows):
-                _softmax(front + row * width, layer.units, <vec*>back)
-        packed += (layer.inputs + 1) * width
-        inputs, stride = front, width
+        packed = net_inputs(shape.layers[level], packed, inputs, stride, rows, front)
+        activate_rows(shape, level, front, rows, <vec*>back)
+        inputs, stride = front, padded(shape.layers[level].units)
         front, back = back, front
     return inputs
 
@@ -118,8 +129,8 @@ cdef inline Py_ssize_t _finite_rows(const real* inputs, Py_ssize_t rows,
     return rows
 
 
-cdef inline Py_ssize_t _read_inputs(const Average* average, const double* x, Py_ssize_t rows,
-                                    real* to) noexcept nogil:
+cdef inline Py_ssize_t read_inputs(const Average* average, const double* x, Py_ssize_t rows,
+                                   real* to) noexcept nogil:
     """Returns the first row that is not finite, or `rows`."""
     cdef const Encoder* encoder = &average.encoder
     cdef Py_ssize_t row, j, good, inputs = encoder.inputs
@@ -142,7 +153,7 @@ cdef inline Py_ssize_t _predict_block(const Average* average, const double* x, P
                                       real* scratch, Py_ssize_t room, double* out) noexcept nogil:
     """Returns the first row that is not finite, or `rows`."""
     cdef Py_ssize_t outputs = average.shape.outputs
-    cdef Py_ssize_t row, j, k, bad = _read_inputs(average, x, rows, scratch)
+    cdef Py_ssize_t row, j, k, bad = read_inputs(average, x, rows, scratch)
     cdef const real* member
     cdef double* y
     for j in range(rows * outputs):

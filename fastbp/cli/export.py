@@ -1,0 +1,34 @@
+"""Write a saved model as ONNX, or as one file of C."""
+
+from __future__ import annotations
+
+import argparse
+
+from fastbp.files.characters import visible
+from fastbp.files.names import listing
+from fastbp.files.outputs import check_outputs
+from fastbp.model.model import load
+from fastbp.model.models import Models
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="a file from `fastbp fit` or Model.save")
+    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="NAME.onnx or NAME.c")
+    parser.add_argument("--group", metavar="LABEL", help="which model, of those fitted with --by")
+
+
+def run(args: argparse.Namespace) -> None:
+    check_outputs([args.output], [args.model])
+    model = load(args.model)
+    if isinstance(model, Models):
+        if args.group is None:
+            labels = listing(list(model), 4)
+            raise ValueError(f"{args.model} holds models for {labels}: choose one with --group")
+        try:
+            model = model[args.group]
+        except KeyError as error:
+            raise ValueError(*error.args) from None
+    elif args.group is not None:
+        raise ValueError(f"{args.model} holds one model, so --group does not apply")
+    model.export(args.output)
+    print(f"Saved {visible(args.output)}")

@@ -1,0 +1,128 @@
+"""High precision for tables with next to no noise, such as the runs of a simulation.
+
+Each target gets deeper networks of its own, side by side in one model. docs/surrogates.md describes
+the method.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from fastbp._checks import Floats
+from fastbp._threads import map_in_threads
+from fastbp.fitting.chosen import Chosen
+from fastbp.fitting.course import Course, search_splits
+from fastbp.fitting.judge import HeldOut
+from fastbp.fitting.options import FitOptions
+from fastbp.fitting.sharpening import EXACT, HIDDEN, Apprentice, network_for
+from fastbp.fitting.taming import bent_preparations
+from fastbp.model.network import Network
+from fastbp.model.preparation import Preparation
+
+_FEWEST_ROWS, _MOST_INPUTS, _MOST_TARGETS = 40, 64, 64
+# Mean squared errors, as shares of a target's variance.
+_FORETOLD, _FAIRLY_NEAR, _NEAR = 0.06, 0.01, 1.5e-3  # on held-out rows
+_LEARNT, _WELL_LEARNT = 2e-4, 4e-5  # on the training rows
+_LIGHT_PENALTY = 5e-4
+_GAIN, _TOLERABLE = 0.45, 1.25  # factors on a loss
+_ENOUGH_HELD_ROWS, _MOST_FOLDS = 120, 3
+
+
+def made_precise(chosen: Chosen, course: Course | None, options: FitOptions) -> Chosen:
+    """Or `chosen` itself. `course` is the small network's, if that was tried."""
+    examples, rival = chosen.examples, chosen.held
+    if rival is None or not _may_try(chosen, options) or not _seems_exact(chosen, rival, course):
+        return chosen
+    splits, preparation = search_splits(examples, options.seed), _preparation(chosen, course)
+    assert splits is not None
+    rows, targets = preparation.scaled(examples.rows), range(examples.targets.count)
+    folds = min(math.ceil(_ENOUGH_HELD_ROWS / splits.held[0].sum()), _MOST_FOLDS, len(splits.held))
+    members = (options.starts or folds) if options.average else 1
+    part, folds = network_for(rows), min(members, len(splits.held))
+    goals = _GAIN * _losses(chosen, rival)
+
+    def sharpened(member: int, target: int) -> Apprentice:
+        own = rows._replace(y=rows.y[:, [target]])
+        apprentice = Apprentice(part, own, *(each[member % folds] for each in splits))
+        apprentice.learn(options.seed, member, goals[target])
+        return apprentice
+
+    lessons = itertools.product(range(members), targets)
+    apprentices = map_in_threads(lambda lesson: sharpened(*lesson), lessons, options.threads)
+    teams = [apprentices[k * len(targets) :][: len(targets)] for k in range(members)]
+    outputs = [np.hstack([each.best.outputs for each in team]) for team in teams[:folds]]
+    held = HeldOut(splits.held[:folds].nonzero()[1], np.concatenate(outputs))
+    ratios = np.divide(*(_losses(chosen, each) + EXACT for each in held.in_common(rival)))
+    if ratios.prod() > _GAIN or ratios.max() > _TOLERABLE:
+        return chosen
+
+    map_in_threads(Apprentice.finish, apprentices, options.threads)
+    network = examples.network([width * len(targets) for width in HIDDEN], part.hidden)
+    weights = np.array([_side_by_side(network, team) for team in teams])
+    errors = np.concatenate(apprentices[0].best.curve)
+    curve = np.column_stack([np.arange(len(errors)), errors, np.full_like(errors, math.nan)])
+    why = "since held-out rows show next to no noise"
+    parts = preparation, held, curve, apprentices[0].best.penalty, why
+    return Chosen(examples, network, weights, *parts, rule="lm in float64")
+
+
+def _may_try(chosen: Chosen, options: FitOptions) -> bool:
+    examples = chosen.examples
+    return (
+        options.loss_for(examples.targets) == "squared"
+        and replace(options, starts=None).leaves_the_shape
+        and options.max_epochs >= FitOptions.max_epochs
+        and not chosen.is_line
+        and len(examples) >= _FEWEST_ROWS
+        and examples.columns.encoding.n_inputs <= _MOST_INPUTS
+        and examples.targets.count <= _MOST_TARGETS
+    )
+
+
+def _seems_exact(chosen: Chosen, held: HeldOut, course: Course | None) -> bool:
+    """For any target, and by signs that cost nothing, so that noisy tables do not pay.
+
+    Noise draws a heavy penalty, and keeps a training of any length near the held-out error.
+    """
+    losses = _losses(chosen, held)
+    varies = chosen.preparation.outputs.scale > 0
+    light = course is not None and course.penalty < _LIGHT_PENALTY
+    if chosen.ensemble is not None:
+        return bool((varies & (losses < (_FAIRLY_NEAR if light else _NEAR))).any())
+    if not light and losses.min() > _FORETOLD:
+        return False
+    own = _losses(chosen, HeldOut(np.arange(len(chosen.examples)), chosen.outputs))
+    gained = (own < _GAIN * losses) & (light | (own < _LEARNT))
+    return bool((varies & (gained | (own < _WELL_LEARNT)) & (light | (losses < _FORETOLD))).any())
+
+
+def _losses(chosen: Chosen, held: HeldOut) -> Floats:
+    """Each target's mean squared error."""
+    examples = chosen.examples
+    misses = held.outputs - chosen.preparation.scaled_targets(examples.y[held.rows], None)
+    return np.asarray(np.average(np.square(misses), axis=0, weights=examples.weight[held.rows]))
+
+
+def _preparation(chosen: Chosen, course: Course | None) -> Preparation:
+    """The targets are scaled as before. Each will weigh the inputs for itself."""
+    examples = chosen.examples
+    plain = examples.preparation(None, chosen.preparation.link)
+    if course is None:
+        return bent_preparations(examples, plain, plain.scaled_inputs(examples.rows.X))[-1]
+    return plain.with_bends(course.preparation.encoding.bends, examples.rows)
+
+
+def _side_by_side(whole: Network, team: list[Apprentice]) -> Floats:
+    """The weights of one network that holds each target's, with zeros between them."""
+    pairs = whole.unflatten(np.zeros(whole.n_weights))
+    for target, apprentice in enumerate(team):
+        columns = slice(None)
+        for (matrix, biases), own in zip(pairs, apprentice.layers(), strict=True):
+            units = slice(target * len(own[1]), (target + 1) * len(own[1]))
+            matrix[units, columns], biases[units] = own
+            columns = units
+    return whole.flatten(pairs)

@@ -1,0 +1,124 @@
+"""What a fit leaves with a model beside its weights: where its rows lay, and how far it missed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastbp._checks import Floats, real_number
+from fastbp.model.intervals import ROWS, SOURCE, Intervals
+from fastbp.model.preparation import Preparation
+from fastbp.model.region import Region
+
+ARRAY_NAMES = (*Region._fields, *(f"interval_{name}" for name in Intervals._fields))
+_BLOCK_VALUES = 1_000_000
+
+Which = NDArray[np.int64] | None  # for many models: the position of each row's
+
+
+class Experience(NamedTuple):
+    """The arrays of many models have a first axis over them."""
+
+    region: Region
+    intervals: Intervals
+
+    @classmethod
+    def blank(cls, preparation: Preparation) -> Experience:
+        return cls(Region.blank(preparation.columns.encoding), Intervals.blank(preparation.targets))
+
+    @classmethod
+    def of_arrays(cls, arrays: Sequence[NDArray[Any]]) -> Experience:
+        count = len(Region._fields)
+        return cls(Region(*arrays[:count]), Intervals(*arrays[count:]))
+
+    @property
+    def arrays(self) -> tuple[NDArray[Any], ...]:
+        return *self.region, *self.intervals
+
+    def take(self, models: Any) -> Experience:
+        return self.of_arrays([array[models] for array in self.arrays])
+
+    def check(self, preparation: Preparation) -> None:
+        """Raise ValueError unless every part fits. The `preparation` may be that of many models."""
+        models = preparation.link.shape[:-2]
+        forms = [((*models, *a.shape), a.dtype) for a in self.blank(preparation).arrays]
+        if [(array.shape, array.dtype) for array in self.arrays] == forms:
+            sizes, terms, scores = self.intervals
+            sources = terms[..., SOURCE]
+            if ((sources >= 0) & (sources <= preparation.encoding.n_cells)).all() and all(
+                np.isfinite(array).all() and (array >= 0).all() for array in (sizes, scores)
+            ):
+                return
+        raise ValueError("the ranges or intervals do not fit the columns and targets")
+
+
+def outside(
+    experience: Experience | None, preparation: Preparation, cells: Floats, which: Which = None
+) -> NDArray[np.bool_]:
+    if experience is None:
+        raise ValueError(
+            "this model does not know where its training rows lay: that takes a model from `fit` "
+            "or `fit_many`, of release 0.4.0 or later"
+        )
+    found = np.empty(len(cells), bool)
+    for rows, region in _blocks(experience.region, cells, which):
+        found[rows] = region.excludes(preparation.columns.encoding, cells[rows])
+    return found
+
+
+def interval(
+    experience: Experience | None,
+    preparation: Preparation,
+    cells: Floats,
+    outputs: Floats,
+    level: float,
+    which: Which = None,
+) -> tuple[Floats, Floats]:
+    """The low and high ends, shaped like predictions."""
+    ends, link = np.empty((2, *outputs.shape)), preparation.link
+    intervals = calibration(experience, preparation, level, which)
+    for rows, own in _blocks(intervals, cells, which):
+        own_link = link if which is None else link[which[rows]]
+        ends[:, rows] = own.around(outputs[rows], cells[rows], own_link, level)
+    low, high = map(preparation.targets.predictions, ends)
+    return low, high
+
+
+def calibration(
+    experience: Experience | None, preparation: Preparation, level: float, which: Which = None
+) -> Intervals:
+    """The intervals, if they can give that level; or else an error that says why not."""
+    level = real_number("level", level, above=0, below=1)
+    if preparation.targets.classes is not None:
+        raise ValueError("intervals are for regression; for classes, use the probabilities")
+    if experience is None:
+        raise ValueError(
+            "this model has no calibration for intervals: that takes a model from `fit` or "
+            "`fit_many`, of release 0.4.0 or later"
+        )
+    counts = np.atleast_1d(experience.intervals.sizes[..., 0, ROWS])
+    counts = counts if which is None else counts[which]
+    # The chance that a new row misses by more than all of n is 1 in n + 1.
+    if (few := (counts + 1) * (1 - level) < 1 - 1e-9).any():
+        count = int(counts[few.argmax()])
+        model = "this model" if which is None else f"the model for row {few.argmax()} of X"
+        raise ValueError(
+            f"{model} was calibrated on {count:,} held-out rows, too few for a level of {level:g}: "
+            f"the most is {count}/{count + 1}"
+            if count
+            else f"{model} has no calibration for intervals, since its fit held no rows out: "
+            "that takes more rows, and no penalty= unless with validation="
+        )
+    return experience.intervals
+
+
+def _blocks(part: Any, cells: Floats, which: Which) -> Iterator[tuple[slice, Any]]:
+    """Some rows at a time, with the `Region` or `Intervals` of the model, or of each row's."""
+    own = 0 if which is None else sum(array[0].size for array in part)
+    count = 1 + _BLOCK_VALUES // (cells.shape[1] + own)
+    for first in range(0, len(cells), count):
+        rows = slice(first, first + count)
+        yield rows, part if which is None else part._make(array[which[rows]] for array in part)

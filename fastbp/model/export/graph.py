@@ -1,0 +1,150 @@
+"""All of a model's arithmetic, from a row of its table to its outputs, as recorded `Value`s."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastbp._checks import Floats
+from fastbp.files.names import label_text
+from fastbp.model import link as links
+from fastbp.model.columns import Columns
+from fastbp.model.encoding import CELL, FIRST_KNOT, INPUTS, Encoding, Kind
+from fastbp.model.export.values import Value, dense, join, mean, where
+from fastbp.model.network import Network
+from fastbp.model.preparation import Preparation
+from fastbp.model.targets import Targets
+
+_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+    "linear": lambda net: net,
+    "tanh": np.tanh,
+    "logistic": lambda net: 1 / (1 + np.exp(-net)),
+    "relu": lambda net: np.maximum(net, 0),
+    "silu": lambda net: net / (1 + np.exp(-net)),
+    "softmax": lambda net: (powers := np.exp(net - net.max())) / powers.sum(),
+}
+
+
+class Graph(NamedTuple):
+    """A row has a number for each column: NaN for none, and days since 1970 for a date.
+
+    In the columns of `texts`, it is a position among those categories, or -1 for any other.
+    The `outputs` are those of `predict`, or of `predict_proba`; NaN where that refuses the row.
+    """
+
+    columns: Columns
+    targets: Targets
+    texts: dict[int, tuple[str, ...]]
+    outputs: Value
+
+    @classmethod
+    def of(cls, network: Network, weights: Floats, preparation: Preparation) -> Graph:
+        columns, targets, units = preparation.columns, preparation.targets, preparation.units
+        texts = {j: names for j, names in columns.categories.items() if _as_numbers(names) is None}
+        row = Value("row", columns.count)
+        cells = _cells(row, columns)
+        inputs = (_inputs(cells, preparation.encoding) - units.input_centre) / units.input_scale
+        inputs = where(np.isnan(inputs), 0, inputs)
+        outputs = _mean_output(inputs, network, weights) * units.output_scale + units.output_centre
+        outputs = _linked(outputs, preparation.link) + _faults(row, cells, columns)
+        if targets.classes is not None and outputs.width == 1:
+            outputs = join([1 - outputs, outputs])
+        return cls(columns, targets, texts, outputs)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.columns.names or tuple(f"x{j}" for j in range(self.columns.count))
+
+
+def _as_numbers(categories: tuple[str, ...]) -> Floats | None:
+    """Categories that are the names of numbers, such as 7 but not 007, are given as those."""
+    try:
+        numbers = [float(name) for name in categories]
+    except ValueError:
+        return None
+    exact = tuple(map(label_text, numbers)) == categories and all(map(math.isfinite, numbers))
+    return np.array(numbers) if exact else None
+
+
+def _cells(row: Value, columns: Columns) -> Any:
+    cells = row.take(columns.used) if not (columns.dates or columns.categories) else None
+    cells = join(list(_cells_by_column(row, columns))) if cells is None else cells
+    if not columns.codes:
+        return cells
+    codes = [columns.codes.get(j, np.nan) for j in columns.sources]
+    return where(cells == codes, np.nan, cells)
+
+
+def _cells_by_column(row: Value, columns: Columns) -> Iterator[Any]:
+    earlier: Any = 0.0
+    for j in columns.used:
+        value: Any = row.take(j)
+        if j in columns.dates:
+            yield from columns.dates[j].cells(value, earlier)
+            earlier = value
+        elif j in columns.categories and (known := _as_numbers(columns.categories[j])) is not None:
+            found = where(value == known, np.arange(len(known)), -1).max()
+            yield where(np.isnan(value), np.nan, found)
+        else:
+            yield value
+
+
+def _inputs(cells: Value, encoding: Encoding) -> Any:
+    """As `Encoding.expand`. Each kind is found for all its inputs at once."""
+    if encoding.plain:
+        return cells
+    counts, kinds = encoding.parts[:, INPUTS], encoding.kinds
+    sources, knots = (encoding.parts[:, field].repeat(counts) for field in (CELL, FIRST_KNOT))
+    steps = np.arange(len(kinds)) - (counts.cumsum() - counts).repeat(counts)  # within each part
+    found = []
+    for kind in np.unique(kinds):
+        own = kinds == kind
+        cell: Any = cells.take(sources[own])
+        if kind == Kind.GAP:
+            found.append(where(np.isnan(cell), 1, 0))
+        elif kind == Kind.CATEGORY:
+            found.append(where(cell == steps[own], 1, 0))
+        else:
+            if kind == Kind.RAMPS:
+                start, end = (encoding.knots[knots[own] + steps[own] + k] for k in (0, 1))
+                value = _clipped((cell - start) / (end - start), 0, 1)
+            else:
+                low, high, origin, unit = encoding.bends[sources[own]].T
+                value = _clipped(cell, low, high)
+                value = where(unit > 0, np.arcsinh((value - origin) / (unit + (unit == 0))), value)
+            found.append(where(np.isnan(cell), np.nan, value))
+    return join(found).take(kinds.argsort(kind="stable").argsort())
+
+
+def _mean_output(inputs: Value, network: Network, weights: Floats) -> Value:
+    values, members = inputs, list(map(network.unflatten, weights))
+    for layer, pairs in zip(network.layers, zip(*members, strict=True), strict=True):
+        if layer.activation not in _ACTIVATIONS:
+            raise ValueError(f"a network of {layer.activation} units cannot be exported")
+        matrices, biases = map(np.array, zip(*pairs, strict=True))
+        values = _ACTIVATIONS[layer.activation](dense(values, matrices, biases))
+    return mean(inputs, values, len(members))
+
+
+def _linked(outputs: Any, link: Floats) -> Any:
+    outputs = where(link[:, links.LOGGED] != 0, np.exp(outputs), outputs)
+    return _clipped(outputs, link[:, links.LEAST], link[:, links.MOST])
+
+
+def _clipped(value: Any, low: Any, high: Any) -> Any:
+    value = np.maximum(value, low) if np.isfinite(low).any() else value
+    return np.minimum(value, high) if np.isfinite(high).any() else value
+
+
+def _faults(row: Value, cells: Any, columns: Columns) -> Any:
+    """NaN for a row with an infinite number or, if it must be complete, with anything unknown."""
+    given = row.take(columns.used)
+    if not columns.complete:
+        given = where(np.isnan(given), 0, given)
+    elif columns.categories:
+        unknown = np.where(np.isin(columns.sources, list(columns.categories)), -1, np.nan)
+        given = where(cells == unknown, np.nan, cells)
+    return (given - given).sum()
