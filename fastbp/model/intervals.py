@@ -13,7 +13,7 @@ from fastbp.model.targets import Targets
 
 # The shares of held-out rows at which their scores are kept. Rounded, as a power's last bit varies.
 LADDER = np.r_[1 - (0.5 ** (np.arange(36) / 3)).round(9), 1]
-MOST_TERMS = 6
+MOST_TERMS = 8
 SOURCE, START, END, WEIGHT = range(4)  # of a term
 POWER, BELOW, ABOVE, ROWS, INDEPENDENT = range(5)  # of the sizes
 
