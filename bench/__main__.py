@@ -37,6 +37,7 @@ SECTIONS = (
     "streams",
     "tables",
     "boosting",
+    "surrogates",
     "groups",
     "files",
 )

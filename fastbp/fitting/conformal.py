@@ -11,39 +11,29 @@ from fastbp._checks import Floats
 from fastbp.fitting.noise import find_terms
 from fastbp.model import link as links
 from fastbp.model.examples import Examples
-from fastbp.model.intervals import LADDER, WEIGHT, Intervals, evened, term_values
+from fastbp.model.intervals import LADDER, Intervals, evened, usual_sizes
 from fastbp.model.neighbours import evenly
 from fastbp.model.preparation import Preparation
 
-_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 2000, 30_000  # from which to learn the terms
+# From which to learn the terms: so many rows, or for a wide table fewer, with so many cells.
+_FEWEST_ROWS, _ENOUGH_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 300, 2000, 30_000
 _PRIOR_ROWS = 10  # for which the two sides are taken to be alike
-
-Positions = NDArray[np.intp]
 
 
 def calibrate(
     preparation: Preparation, rows: Examples, unseen: Floats, seen: Floats, loss: str | None
 ) -> Intervals:
     """From the outputs for held-out `rows`: of networks that had not seen them, and the model's."""
-    intervals = Intervals.blank(rows.targets)
+    intervals, clusters = Intervals.blank(rows.targets), _clusters(rows)
     powers = 1 - preparation.link[:, links.LOGGED] / (2 if loss == "poisson" else 1)
-    y, clusters = evened(rows.y, powers), _clusters(rows)
-    unseen, seen = (evened(preparation.in_user_units(each), powers) for each in (unseen, seen))
+    both = evened(preparation.in_user_units(np.array([unseen, seen])), powers)
+    differences, share = evened(rows.y, powers) - both, rows.weight / rows.weight.sum()
     # A model that was cut short misses its own rows by more than the search missed others.
-    centres = np.where(abs(y - seen).sum(axis=0) > abs(y - unseen).sum(axis=0), seen, unseen)
-    share = rows.weight / rows.weight.sum()
-    for j, misses in enumerate((y - centres).T):
-        if len(rows) >= _FEWEST_ROWS and misses.any():
-            sources = np.column_stack([rows.rows.X, centres[:, j]])
-            some = evenly(min(_MOST_ROWS, max(_MOST_CELLS // sources.shape[1], 300)), len(rows))
-            sample = sources[some], abs(misses[some]), share[some]
-            terms = find_terms(
-                rows.columns.encoding, *sample, None if clusters is None else clusters[some]
-            )
-            intervals.terms[j, : len(terms)] = terms
-            logs = (term_values(terms, sources) * terms[:, WEIGHT]).sum(axis=1)
-            # The terms were fitted to these very misses, and will suit others a little less.
-            misses = misses * links.exp(-logs) * (1 + 2 * len(terms) / len(some))
+    for j, worse in enumerate(abs(differences).sum(axis=1).argmax(axis=0)):
+        misses = differences[worse, :, j]
+        if len(rows) >= _FEWEST_ROWS:
+            sources = np.column_stack([rows.rows.X, both[worse, :, j]])
+            misses = _discounted(misses, rows, sources, clusters, intervals.terms[j])
         below, above = _sides(misses, share)
         scores = np.maximum(misses / above, misses / -below)
         order = scores.argsort(kind="stable")
@@ -53,7 +43,7 @@ def calibrate(
     return intervals
 
 
-def _clusters(rows: Examples) -> Positions | None:
+def _clusters(rows: Examples) -> NDArray[np.intp] | None:
     """A number from 0 for each row, shared by those whose misses may go together."""
     if rows.subjects is not None:
         return np.unique(rows.subjects, return_inverse=True)[1]
@@ -63,15 +53,29 @@ def _clusters(rows: Examples) -> Positions | None:
     return None
 
 
-def _sides(misses: Floats, share: Floats) -> tuple[float, float]:
+def _discounted(
+    misses: Floats, rows: Examples, sources: Floats, clusters: NDArray[np.intp] | None, to: Floats
+) -> Floats:
+    """The misses over their usual sizes, whose terms are written `to` that array."""
+    some = evenly(min(_MOST_ROWS, max(_MOST_CELLS // sources.shape[1], _ENOUGH_ROWS)), len(rows))
+    sample = sources[some], abs(misses[some]), rows.weight[some]
+    terms = find_terms(rows.columns.encoding, *sample, None if clusters is None else clusters[some])
+    if not len(terms):
+        return misses
+    to[: len(terms)] = terms
+    # The terms were fitted to these very misses, and will suit others a little less.
+    return misses / usual_sizes(terms, sources) * (1 + 2 * len(terms) / len(some))
+
+
+def _sides(misses: Floats, share: Floats) -> Floats:
     """The mean size of the misses below the prediction, and of those above it."""
-    sizes, above = share * abs(misses), misses > 0
-    prior, mean = _PRIOR_ROWS / len(misses), sizes.sum() or 1e-300
-    means = (np.bincount(above, sizes, 2) + prior * mean) / (np.bincount(above, share, 2) + prior)
-    return means[0], means[1]
+    above, prior = misses > 0, _PRIOR_ROWS / len(misses)
+    sizes = np.bincount(above, share * abs(misses), 2)
+    mean = max(sizes[0] + sizes[1], 1e-300)
+    return np.asarray((sizes + prior * mean) / (np.bincount(above, share, 2) + prior))
 
 
-def _worth(order: Positions, share: Floats, clusters: Positions) -> float:
+def _worth(order: NDArray[np.intp], share: Floats, clusters: NDArray[np.intp]) -> float:
     """Half as many independent rows as would tell the scores' mean rank as well.
 
     Half, since the fit's choices flatter the few clusters that they were made on.

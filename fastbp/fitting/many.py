@@ -205,7 +205,7 @@ def _fit_group(
     examples, preparation, held, score = course.examples, course.preparation, course.held, math.nan
     if not course.is_line:
         preparation = calibrated(preparation, examples, outputs, held, options)
-    intervals = Intervals.blank(examples.targets)
+    intervals = None
     if held is not None:
         rows = examples.take(held.rows)
         score = held_out_score(rows, preparation.in_user_units(held.outputs), options)
@@ -216,7 +216,7 @@ def _fit_group(
         course.penalty * mean_weight,
         score,
         preparation.arrays,
-        Experience(region, intervals),
+        Experience(region, intervals or Intervals.blank(examples.targets)),
     )
 
 

@@ -21,7 +21,7 @@ _COMMON = 15  # rows, of a category or gap that may get a term
 # In standard errors: for a new source, beyond what the luckiest idle one shows; and for an old one.
 _MARGIN, _REFINING = 0.6, 2.0
 _LARGEST_MISS = 4.0  # that counts in full, in usual ones
-_WIDEST = 4.0  # a term's weight
+_LONGEST_STEP = 2.0  # in any row's logarithm
 
 
 def find_terms(
@@ -32,7 +32,10 @@ def find_terms(
     clusters: NDArray[np.intp] | None,
 ) -> Floats:
     """Add the term that best follows the `sizes` of the misses, for as long as one clearly does."""
-    share, numbers = weight / weight.sum(), np.r_[encoding.cells_of(Kind.NUMBER), encoding.n_cells]
+    share, numbers = (
+        weight / weight.sum(),
+        np.append(encoding.cells_of(Kind.NUMBER), encoding.n_cells),
+    )
 
     def centred(terms: Floats) -> Floats:
         values = term_values(terms, sources).T
@@ -60,7 +63,8 @@ def find_terms(
         # Each term's best mix for the rows. Rounded, as the last bits of LAPACK's builds differ.
         dual = np.einsum("jk,ki->ji", np.linalg.inv(moments).round(6), own * share)
         for _ in range(3):  # Fisher's scoring
-            weights = (weights + np.einsum("ji,i->j", dual, excess)).clip(-_WIDEST, _WIDEST)
+            step = np.einsum("ji,i->j", dual, excess)
+            weights += step / max(abs(np.einsum("ji,j->i", own, step)).max() / _LONGEST_STEP, 1)
             excess = _excess(sizes * links.exp(-np.einsum("ji,j->i", own, weights)), share)
         rest = values - np.einsum("jk,ki->ji", np.einsum("ji,ki->jk", values, dual), own)
     return np.column_stack([candidates[chosen], weights])
@@ -84,16 +88,16 @@ def _ramps(sources: Floats, numbers: NDArray[np.int64], pairs: NDArray[np.int64]
     """Terms without their weights."""
     ordered = np.sort(sources[:, numbers], axis=0)
     places = np.outer(_KNOTS, (~np.isnan(ordered)).sum(axis=0)).astype(np.intp)
-    start, end = np.take_along_axis(ordered, places, 0)[pairs.T].reshape(2, -1)
+    start, end = ordered[places[pairs.T], np.arange(len(numbers))].reshape(2, -1)
     return np.asarray(np.column_stack([np.tile(numbers, len(pairs)), start, end])[start < end])
 
 
 def _indicators(sources: Floats, encoding: Encoding) -> list[Floats]:
     """Likewise, for common categories and gaps."""
     found = []
-    for j in np.union1d(encoding.cells_of(Kind.CATEGORY), encoding.cells_of(Kind.GAP)):
-        values = sources[:, j]
-        values = values if j in encoding.cells_of(Kind.CATEGORY) else values[np.isnan(values)]
+    categories = encoding.cells_of(Kind.CATEGORY).tolist()
+    for j in sorted({*categories, *encoding.cells_of(Kind.GAP).tolist()}):
+        values = sources[:, j] if j in categories else sources[np.isnan(sources[:, j]), j]
         codes, counts = np.unique(values, return_counts=True)
         codes = codes[counts >= _COMMON]
         found.append(np.column_stack([np.full(len(codes), j), codes, codes]))

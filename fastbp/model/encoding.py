@@ -67,7 +67,11 @@ class Encoding:
         return self.parts[:, KIND].repeat(self.parts[:, INPUTS])
 
     def cells_of(self, kind: Kind) -> NDArray[np.int64]:
-        return np.asarray(self.parts[self.parts[:, KIND] == kind, CELL])
+        return self._cells_by_kind[kind]
+
+    @cached_property
+    def _cells_by_kind(self) -> list[NDArray[np.int64]]:
+        return [self.parts[self.parts[:, KIND] == kind, CELL] for kind in Kind]
 
     @cached_property
     def plain(self) -> bool:

@@ -51,9 +51,8 @@ class Intervals(NamedTuple):
         factors = (self.scores * np.maximum(1 - abs(place - np.arange(len(LADDER))), 0)).sum(-1)
         centres, usual = evened(outputs, power), np.empty_like(outputs)
         for j in range(outputs.shape[1]):
-            terms = self.terms[..., j, :, :]
-            values = term_values(terms, np.column_stack([cells, centres[:, j]]))
-            usual[:, j] = links.exp((values * terms[..., WEIGHT]).sum(axis=1))
+            sources = np.column_stack([cells, centres[:, j]])
+            usual[:, j] = usual_sizes(self.terms[..., j, :, :], sources)
         ends = np.stack([centres - factors * usual * below, centres + factors * usual * above])
         if (power != 1).any():
             roots = np.where(power == 1, ends, np.square(np.maximum(ends, 0)))
@@ -68,6 +67,10 @@ def evened(values: Floats, power: Floats) -> Floats:
         return values
     positive = np.maximum(values, 1e-300)
     return np.where(power == 1, values, np.where(power, np.sqrt(positive), links.log(positive)))
+
+
+def usual_sizes(terms: Floats, sources: Floats) -> Floats:
+    return links.exp((term_values(terms, sources) * terms[..., WEIGHT]).sum(axis=1))
 
 
 def term_values(terms: Floats, sources: Floats) -> Floats:

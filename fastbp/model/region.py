@@ -13,7 +13,7 @@ from fastbp.model.examples import Examples
 
 _MARGIN = 0.02  # of a range, since new rows of the same kind now and then lie just past its ends
 _FARTHEST = 1.5  # times as far as any training row
-_MOST_NUMBERS, _ROWS_FOR_A_NUMBER = 64, 10  # for an ellipsoid
+_MOST_NUMBERS, _FEWEST_ROWS, _ROWS_FOR_A_NUMBER = 64, 100, 10  # for an ellipsoid
 _THINNEST = 1e-4  # of a variance: what is left of it where columns are proportional
 _SAMPLED_ROWS, _BLOCK_VALUES = 5000, 1_000_000
 
@@ -49,6 +49,8 @@ class Region(NamedTuple):
             if len(seen):
                 places, known = _categories(encoding, cells)
                 seen[places[known]] = True
+        if len(examples) < _FEWEST_ROWS:
+            return cls(ranges, seen, ellipsoid)
         numbers = _numbers(encoding)
         usable = ((high - low > 1e-200) & (gaps == 0))[numbers].nonzero()[0]
         if 1 < len(usable) <= len(examples) / _ROWS_FOR_A_NUMBER:

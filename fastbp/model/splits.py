@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastbp.model.examples import Examples
 
 _LATEST = 0.5  # the share of the rows that folds in time divide among them
 _LATEST_OF_SUBJECTS = 0.3
+_FEW_ROWS = 1000
 
 
 class Splits(NamedTuple):
@@ -82,9 +84,15 @@ def _time_before(times: Floats, shares: NDArray[Any]) -> Floats:
     return np.asarray(np.where(shares > 0, edges, ordered[-1]))
 
 
+@lru_cache(maxsize=16)  # since groups of one size come together
+def _shuffle(seed: int, rows: int) -> NDArray[np.intp]:
+    return np.random.default_rng(seed).permutation(rows)
+
+
 def _dealing_order(examples: Examples, seed: int) -> NDArray[np.intp]:
     """A shuffle that keeps like targets together, so that every k-th row is a fair sample."""
-    shuffled, y = np.random.default_rng(seed).permutation(len(examples)), examples.y
+    shuffle = _shuffle if len(examples) <= _FEW_ROWS else _shuffle.__wrapped__
+    shuffled, y = shuffle(seed, len(examples)), examples.y
     key = y.argmax(axis=1) if examples.targets.output == "softmax" else y[:, 0]
     if examples.targets.classes is None:
         # In runs of ten: a full sort would give the same split for every seed.
