@@ -1,4 +1,4 @@
-"""Standing in for a simulation: error and time against scikit-learn's Gaussian process, on one core.
+"""Surrogates of simulations: error and time against scikit-learn's Gaussian process, on one core.
 
 The borehole and piston functions, and their ranges, are those of Surjanovic and Bingham's library.
 """

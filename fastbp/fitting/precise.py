@@ -25,10 +25,12 @@ from fastbp.model.preparation import Preparation
 
 _FEWEST_ROWS, _MOST_INPUTS, _MOST_TARGETS = 40, 64, 64
 # Mean squared errors, as shares of a target's variance.
-_FORETOLD, _FAIRLY_NEAR, _NEAR = 0.06, 0.01, 1.5e-3  # on held-out rows
+_FORETOLD, _FAIRLY_NEAR, _NEAR = 0.06, 0.01, 1e-3  # on held-out rows
 _LEARNT, _WELL_LEARNT = 2e-4, 4e-5  # on the training rows
-_LIGHT_PENALTY = 5e-4
-_GAIN, _TOLERABLE = 0.45, 1.25  # factors on a loss
+_FEW_ROWS = 200  # of fewer, a network learns the noise too, and so those two shrink
+_LIGHT_PENALTY, _MANY_ROWS = 5e-4, 500  # on fewer, the search may end there by chance
+_GAIN, _FLUKE = 0.45, 0.8  # factors on the held-out loss, and on what noise would make of it
+_BETTER, _TOLERABLE = 0.7, 1.25  # factors on the first model's losses: all together, and any one
 _ENOUGH_HELD_ROWS, _MOST_FOLDS = 120, 3
 
 
@@ -43,7 +45,7 @@ def made_precise(chosen: Chosen, course: Course | None, options: FitOptions) -> 
     folds = min(math.ceil(_ENOUGH_HELD_ROWS / splits.held[0].sum()), _MOST_FOLDS, len(splits.held))
     members = (options.starts or folds) if options.average else 1
     part, folds = network_for(rows), min(members, len(splits.held))
-    goals = _GAIN * _losses(chosen, rival)
+    goals = _BETTER * _losses(chosen, rival)
 
     def sharpened(member: int, target: int) -> Apprentice:
         own = rows._replace(y=rows.y[:, [target]])
@@ -57,7 +59,7 @@ def made_precise(chosen: Chosen, course: Course | None, options: FitOptions) -> 
     outputs = [np.hstack([each.best.outputs for each in team]) for team in teams[:folds]]
     held = HeldOut(splits.held[:folds].nonzero()[1], np.concatenate(outputs))
     ratios = np.divide(*(_losses(chosen, each) + EXACT for each in held.in_common(rival)))
-    if ratios.prod() > _GAIN or ratios.max() > _TOLERABLE:
+    if ratios.prod() > _BETTER or ratios.max() > _TOLERABLE:
         return chosen
 
     map_in_threads(Apprentice.finish, apprentices, options.threads)
@@ -88,16 +90,19 @@ def _seems_exact(chosen: Chosen, held: HeldOut, course: Course | None) -> bool:
 
     Noise draws a heavy penalty, and keeps a training of any length near the held-out error.
     """
-    losses = _losses(chosen, held)
-    varies = chosen.preparation.outputs.scale > 0
-    light = course is not None and course.penalty < _LIGHT_PENALTY
+    losses, rows = _losses(chosen, held), len(chosen.examples)
+    losses[chosen.preparation.outputs.scale == 0] = math.nan  # a constant tells nothing
+    light = course is not None and course.penalty < _LIGHT_PENALTY and rows >= _MANY_ROWS
     if chosen.ensemble is not None:
-        return bool((varies & (losses < (_FAIRLY_NEAR if light else _NEAR))).any())
-    if not light and losses.min() > _FORETOLD:
+        return bool((losses < (_FAIRLY_NEAR if light else _NEAR)).any())
+    if not (light or (losses < _FORETOLD).any()):
         return False
-    own = _losses(chosen, HeldOut(np.arange(len(chosen.examples)), chosen.outputs))
-    gained = (own < _GAIN * losses) & (light | (own < _LEARNT))
-    return bool((varies & (gained | (own < _WELL_LEARNT)) & (light | (losses < _FORETOLD))).any())
+    own = _losses(chosen, HeldOut(np.arange(rows), chosen.outputs))
+    # Akaike's ratio of the two errors, if the network had spent all its weights on noise.
+    weights = chosen.network.n_weights
+    beyond_noise = own < max(_GAIN, _FLUKE * (rows - weights) / (rows + weights)) * losses
+    most = np.where(beyond_noise, _LEARNT, _WELL_LEARNT) * min(rows / _FEW_ROWS, 1)
+    return bool((((own < most) & (losses < _FORETOLD)) | (light & (own < _GAIN * losses))).any())
 
 
 def _losses(chosen: Chosen, held: HeldOut) -> Floats:

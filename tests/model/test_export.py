@@ -127,7 +127,7 @@ def test_a_table_of_numbers_is_one_matrix_and_its_names_are_kept(tmp_path):
 
 
 def test_two_models_link_into_one_program_that_allocates_nothing(tmp_path):
-    model, X = fitted("bent")
+    model = fitted("bent")[0]
     model.export(tmp_path / "2 pumps.c")
     fitted("ramps")[0].export(tmp_path / "int.c")
     (tmp_path / "main.c").write_text(
