@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastbp._checks import Floats, real_number
-from fastbp.model.intervals import ROWS, SOURCE, Intervals
+from fastbp.model.intervals import ROWS, SOURCE, WEIGHT, Intervals
 from fastbp.model.preparation import Preparation
 from fastbp.model.region import Region
 
@@ -46,10 +46,12 @@ class Experience(NamedTuple):
         models = preparation.link.shape[:-2]
         forms = [((*models, *a.shape), a.dtype) for a in self.blank(preparation).arrays]
         if [(array.shape, array.dtype) for array in self.arrays] == forms:
-            sizes, terms, scores = self.intervals
-            sources = terms[..., SOURCE]
-            if ((sources >= 0) & (sources <= preparation.encoding.n_cells)).all() and all(
-                np.isfinite(array).all() and (array >= 0).all() for array in (sizes, scores)
+            (ranges, _, ellipsoid), (sizes, terms, scores) = self
+            sources, numbers = terms[..., SOURCE], (ellipsoid, sizes, terms[..., WEIGHT], scores)
+            if (
+                ((sources >= 0) & (sources <= preparation.encoding.n_cells)).all()
+                and all(np.isfinite(array).all() for array in numbers)
+                and not np.isnan(ranges).any()
             ):
                 return
         raise ValueError("the ranges or intervals do not fit the columns and targets")

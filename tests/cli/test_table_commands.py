@@ -155,3 +155,34 @@ def test_scores_say_what_they_mean(run, options, expected):
     table = pd.DataFrame(rows, columns=list("abcy")).assign(who=np.arange(200) // 5)
     table.drop(columns=[] if "who" in options else "who").to_csv("t.csv", index=False)
     assert re.search(expected, run(f"fit t.csv --target y -o m.npz {options}"))
+
+
+def test_intervals_and_rows_outside(table, run, capsys):
+    run(f"fit t.csv {FIT} --folds 0 -o m.npz")
+    Path("new.csv").write_text("size,zone\n3,01\n30,01\n")
+    assert main(["predict", "m.npz", "new.csv"]) == 0
+    assert "1 of 2 rows lie outside the training data" in capsys.readouterr().err
+    found = pd.read_csv(io.StringIO(run("predict m.npz new.csv --interval 0.8 --outside")))
+    assert list(found) == ["price", "low(price)", "high(price)", "outside"]
+    expected = fb.load("m.npz").predict_interval({"size": [3, 30], "zone": ["01"] * 2}, 0.8)
+    np.testing.assert_allclose(found.iloc[:, 1:3].T, expected)
+    assert list(found.outside) == [False, True]
+    assert "level must be below 1" in run("predict m.npz new.csv --interval 90 -o out.csv", 1)
+    fb.Model(fb.Network([1, 1]), [1, 0]).save("bare.npz")
+    assert "no calibration" in run("predict bare.npz new.csv --keep zone --interval 0.9", 1)
+    assert not Path("out.csv").exists()
+
+
+def test_export(table, run):
+    run("fit t.csv --target price --ignore id band --by zone -o many.npz")
+    assert "low(price)" in run("predict many.npz t.csv --interval 0.8")
+    assert "choose one with --group" in run("export many.npz -o m.c", 1)
+    assert "'2' is not one" in run("export many.npz --group 2 -o m.c", 1)
+    fb.load("many.npz")["02"].save("m.npz")
+    assert "does not apply" in run("export m.npz --group 02 -o m.c", 1)
+    assert "must end in" in run("export m.npz -o m.txt", 1)
+    for name in ("m.c", "m.onnx"):
+        run(f"export many.npz --group 02 -o {name}")
+        written = Path(name).read_bytes()
+        assert run(f"export m.npz -o {name}") == f"Saved {name}\n"
+        assert Path(name).read_bytes() == written
