@@ -65,10 +65,10 @@ class Chosen:
 
     def experience(self, given: Examples, options: FitOptions) -> Experience:
         """Of the `given` examples, it may have left some out to stop on."""
-        intervals = Intervals.blank(given.targets)
-        held = self.held
-        rows = self.examples.take(held.rows) if held else given.without(self.examples.index)
-        if given.targets.classes is None and len(rows) and (held or options.validation):
+        held, intervals = self.held, Intervals.blank(given.targets)
+        stopped = options.validation is not None and len(self.examples) < len(given)
+        if given.targets.classes is None and (held or stopped):
+            rows = self.examples.take(held.rows) if held else given.without(self.examples.index)
             seen = self.outputs_for(rows)
             unseen = held.outputs if held else seen
             intervals = calibrate(self.preparation, rows, unseen, seen, options.loss)

@@ -24,9 +24,17 @@ HIDDEN = (16, 12)
 EXACT = 1e-10  # a mean squared error on the scaled target that leaves nothing to gain
 _ROWS_FOR_A_WEIGHT = 2  # fewer are scarce
 
-_WARM_PENALTIES, _WARM_EPOCHS = (0.3, 0.03, 0.003), 200
-_PENALTIES, _EPOCHS = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8), 40
-_FIRST_ROWS, _GROWTH = 1000, 1.6  # rough work needs few rows: so many, times this at each penalty
+_WARM_PENALTIES, _WARM_ROWS, _WARM_EPOCHS = (0.3, 0.03, 0.003), 1000, 200
+# The most rows, the penalty and the epochs. Rough work needs few of either, and may be in vain.
+_STEPS = (
+    (1000, 1e-3, 30),
+    (1500, 1e-4, 40),
+    (2500, 1e-5, 50),
+    (4000, 1e-6, 60),
+    (6000, 1e-7, 70),
+    (10_000, 1e-8, 70),
+)
+_LAST_EPOCHS, _PATIENCE = 100, 20
 _WORK = 1e9  # the most for an epoch, in rows times weights squared
 _SLIGHT_GAIN = 0.9
 # Gentler than the usual tenfold changes, under which every other step fails.
@@ -70,16 +78,16 @@ class Apprentice:
         """Under ever lighter penalties. Until its loss reaches the `goal`, each must pay."""
         self._warm_up(seed, member)
         stage, idle = self.best, 0
-        for step, penalty in enumerate(_PENALTIES):
-            most, before = int(_FIRST_ROWS * _GROWTH**step), self.best.loss
-            stage = self._tested(self._trained(stage, self._training, most, penalty, _EPOCHS))
+        for step in _STEPS:
+            before = self.best.loss
+            stage = self._tested(self._trained(stage, self._training, *step))
             idle = 0 if stage.loss < _SLIGHT_GAIN * before else idle + 1
             if idle > (self.best.loss < goal) or self.best.loss < EXACT:
                 break
 
     def finish(self) -> None:
         rows = np.arange(len(self._rows.X))
-        self.best = self._trained(self.best, rows, len(rows), self.best.penalty, 2 * _EPOCHS)
+        self.best = self._trained(self.best, rows, len(rows), self.best.penalty, _LAST_EPOCHS)
 
     def layers(self) -> list[tuple[Floats, Floats]]:
         """As `Network.unflatten`, for the inputs as they were given."""
@@ -99,7 +107,7 @@ class Apprentice:
                 (relevance,) = relevance_of(network, weights[None])
                 weights = scale_inputs(network, weights, 1 / relevance)
                 stage = stage._replace(weights=weights, relevance=relevance)
-            stage = self._trained(stage, self._training, _FIRST_ROWS, penalty, _WARM_EPOCHS, True)
+            stage = self._trained(stage, self._training, _WARM_ROWS, penalty, _WARM_EPOCHS, True)
             self._tested(stage)
 
     def _trained(
@@ -133,7 +141,7 @@ class Apprentice:
             sample_weight=rows.weight,
             penalty=penalty,
             tolerance=1e-3,
-            patience=_EPOCHS // 2,
+            patience=_PATIENCE,
             init="glorot",
             dtype="float32" if rough else "float64",
             layout="tiles",

@@ -15,6 +15,7 @@ from fastbp.model.region import Region
 
 ARRAY_NAMES = (*Region._fields, *(f"interval_{name}" for name in Intervals._fields))
 _BLOCK_VALUES = 1_000_000
+_ONLY_FITS = "that takes a model from `fit` or `fit_many`, of release 0.4.0 or later"
 
 Which = NDArray[np.int64] | None  # for many models: the position of each row's
 
@@ -61,10 +62,7 @@ def outside(
     experience: Experience | None, preparation: Preparation, cells: Floats, which: Which = None
 ) -> NDArray[np.bool_]:
     if experience is None:
-        raise ValueError(
-            "this model does not know where its training rows lay: that takes a model from `fit` "
-            "or `fit_many`, of release 0.4.0 or later"
-        )
+        raise ValueError(f"this model does not know where its training rows lay: {_ONLY_FITS}")
     found = np.empty(len(cells), bool)
     for rows, region in _blocks(experience.region, cells, which):
         found[rows] = region.excludes(preparation.columns.encoding, cells[rows])
@@ -78,10 +76,11 @@ def interval(
     outputs: Floats,
     level: float,
     which: Which = None,
+    labels: Sequence[Any] = (),
 ) -> tuple[Floats, Floats]:
-    """The low and high ends, shaped like predictions."""
+    """The low and high ends, shaped like predictions. Many models have `labels`."""
     ends, link = np.empty((2, *outputs.shape)), preparation.link
-    intervals = calibration(experience, preparation, level, which)
+    intervals = _calibration(experience, preparation, level, which, labels)
     for rows, own in _blocks(intervals, cells, which):
         own_link = link if which is None else link[which[rows]]
         ends[:, rows] = own.around(outputs[rows], cells[rows], own_link, level)
@@ -89,24 +88,25 @@ def interval(
     return low, high
 
 
-def calibration(
-    experience: Experience | None, preparation: Preparation, level: float, which: Which = None
+def _calibration(
+    experience: Experience | None,
+    preparation: Preparation,
+    level: float,
+    which: Which,
+    labels: Sequence[Any],
 ) -> Intervals:
     """The intervals, if they can give that level; or else an error that says why not."""
     level = real_number("level", level, above=0, below=1)
     if preparation.targets.classes is not None:
         raise ValueError("intervals are for regression; for classes, use the probabilities")
     if experience is None:
-        raise ValueError(
-            "this model has no calibration for intervals: that takes a model from `fit` or "
-            "`fit_many`, of release 0.4.0 or later"
-        )
+        raise ValueError(f"this model has no calibration for intervals: {_ONLY_FITS}")
     counts = np.atleast_1d(experience.intervals.sizes[..., 0, ROWS])
     counts = counts if which is None else counts[which]
     # The chance that a new row misses by more than all of n is 1 in n + 1.
     if (few := (counts + 1) * (1 - level) < 1 - 1e-9).any():
         count = int(counts[few.argmax()])
-        model = "this model" if which is None else f"the model for row {few.argmax()} of X"
+        model = "this model" if which is None else f"the model of {labels[which[few.argmax()]]!r}"
         raise ValueError(
             f"{model} was calibrated on {count:,} held-out rows, too few for a level of {level:g}: "
             f"the most is {count}/{count + 1}"

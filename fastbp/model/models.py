@@ -116,7 +116,8 @@ class Models(Mapping[Label, Model]):
         """As `Model.predict_interval`, from each group's own held-out rows."""
         which, cells = self._encoded(X, by)
         outputs = self._outputs(self.weights, which, cells)
-        return interval(self.experience, self.preparation, cells, outputs, level, which)
+        own = which, self._groups.labels
+        return interval(self.experience, self.preparation, cells, outputs, level, *own)
 
     def outside(self, X: Any, by: Any = None) -> NDArray[np.bool_]:
         """Whether each row lies beyond the training rows of its own group."""

@@ -121,7 +121,7 @@ def test_what_has_no_interval_says_why():
         fb.fit(X, y, penalty=1).predict_interval(X)
     with pytest.raises(ValueError, match="use the probabilities"):
         fb.fit(X, y > 0.5).predict_interval(X)
-    with pytest.raises(ValueError, match="model for row 9 of X has no calibration"):
+    with pytest.raises(ValueError, match="model of 1 has no calibration"):
         fb.fit_many(X, y, by=np.arange(12) // 9).predict_interval(X, by=np.arange(12) // 9)
     model = fb.fit(X, y)
     with pytest.raises(ValueError, match=r"12 held-out rows, too few for a level of 0\.95"):

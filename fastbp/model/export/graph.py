@@ -115,7 +115,7 @@ def _inputs(cells: Value, encoding: Encoding) -> Any:
                 low, high, origin, unit = encoding.bends[sources[own]].T
                 value = _clipped(cell, low, high)
                 value = where(unit > 0, np.arcsinh((value - origin) / (unit + (unit == 0))), value)
-            found.append(where(np.isnan(cell), np.nan, value))
+            found.append(cell if value is cell else where(np.isnan(cell), np.nan, value))
     return join(found).take(kinds.argsort(kind="stable").argsort())
 
 

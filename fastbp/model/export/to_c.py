@@ -50,12 +50,12 @@ extern const char *const {p}_outputs[{P}_OUTPUTS];
    likeliest class; or -1 if the row cannot be used, as with an infinite cell. */
 int {p}_predict(const double row[{P}_COLUMNS], double outputs[{P}_OUTPUTS]);
 
-/* The cell for exactly this UTF-8 text in that column. NULL and "" are missing. */
+/* The cell for exactly this UTF-8 text in that column. NULL and "" are missing. In a column of
+   numbers, even if they name categories, any other text makes the row unusable. */
 double {p}_category(int column, const char *text);
 
 #ifndef {P}_DECLARATIONS_ONLY
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 const char *const {p}_columns[{P}_COLUMNS] = {column_names};
@@ -70,10 +70,7 @@ double {p}_category(int column, const char *text)
     for (long k = starts[column]; k < starts[column + 1]; k++)
         if (!strcmp(text, names[k])) return (double)(k - starts[column]);
     if (!*text) return NAN;
-    if (starts[column] < starts[column + 1]) return -1;
-    char *end; /* this column holds numbers */
-    double number = strtod(text, &end);
-    return *end ? INFINITY : number;
+    return starts[column] < starts[column + 1] ? -1.0 : (double)INFINITY;
 }}
 
 {constants}
