@@ -108,7 +108,7 @@ def _calibration(
         count = int(counts[few.argmax()])
         model = "this model" if which is None else f"the model of {labels[which[few.argmax()]]!r}"
         raise ValueError(
-            f"{model} was calibrated on {count:,} held-out rows, too few for a level of {level:g}: "
+            f"{model} was calibrated on {count:,} distinct rows, too few for a level of {level:g}: "
             f"the most is {count}/{count + 1}"
             if count
             else f"{model} has no calibration for intervals, since its fit held no rows out: "

@@ -124,7 +124,7 @@ def test_what_has_no_interval_says_why():
     with pytest.raises(ValueError, match="model of 1 has no calibration"):
         fb.fit_many(X, y, by=np.arange(12) // 9).predict_interval(X, by=np.arange(12) // 9)
     model = fb.fit(X, y)
-    with pytest.raises(ValueError, match=r"12 held-out rows, too few for a level of 0\.95"):
+    with pytest.raises(ValueError, match=r"12 distinct rows, too few for a level of 0\.95"):
         model.predict_interval(X, 0.95)
     for level in (0, 1, 90, np.nan):
         with pytest.raises(ValueError, match="level must be"):

@@ -67,9 +67,11 @@ def written(graph: Graph, name: str) -> bytes:
         else:
             likely = writer.node("Greater", values, np.array(0.5))
             places = writer.node("Cast", likely, to=TensorProto.INT64)
-        kind = numpy_helper.from_array(targets.classes).data_type
+        labels = targets.classes
+        labels = labels.astype(object) if labels.dtype.kind == "U" else labels
+        kind = numpy_helper.from_array(labels).data_type
         outputs = [
-            writer.output("label", writer.node("Gather", targets.classes, places), kind, shape),
+            writer.output("label", writer.node("Gather", labels, places), kind, shape),
             writer.output("probabilities", values, TensorProto.DOUBLE, table),
         ]
     opsets = [helper.make_opsetid(*pair) for pair in _OPSETS.items()][: 1 + bool(graph.texts)]
