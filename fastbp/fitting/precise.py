@@ -11,6 +11,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastbp._checks import Floats
 from fastbp._threads import map_in_threads
@@ -30,14 +31,17 @@ _LEARNT, _WELL_LEARNT = 2e-4, 4e-5  # on the training rows
 _FEW_ROWS = 200  # of fewer, a network learns the noise too, and so those two shrink
 _LIGHT_PENALTY, _MANY_ROWS = 5e-4, 500  # on fewer, the search may end there by chance
 _GAIN, _FLUKE = 0.45, 0.8  # factors on the held-out loss, and on what noise would make of it
-_BETTER, _TOLERABLE = 0.7, 1.25  # factors on the first model's losses: all together, and any one
+_BETTER, _TOLERABLE = 0.7, 1.1  # factors on the first model's losses: all together, and any one
+_UNLIKE = 10  # a factor between the losses of two targets
 _ENOUGH_HELD_ROWS, _MOST_FOLDS = 120, 3
 
 
 def made_precise(chosen: Chosen, course: Course | None, options: FitOptions) -> Chosen:
     """Or `chosen` itself. `course` is the small network's, if that was tried."""
     examples, rival = chosen.examples, chosen.held
-    if rival is None or not _may_try(chosen, options) or not _seems_exact(chosen, rival, course):
+    if rival is None or not _may_try(chosen, options):
+        return chosen
+    if not (likely := _seem_exact(chosen, rival, course)).any():
         return chosen
     splits, preparation = search_splits(examples, options.seed), _preparation(chosen, course)
     assert splits is not None
@@ -47,28 +51,37 @@ def made_precise(chosen: Chosen, course: Course | None, options: FitOptions) -> 
     part, folds = network_for(rows), min(members, len(splits.held))
     goals = _BETTER * _losses(chosen, rival)
 
-    def sharpened(member: int, target: int) -> Apprentice:
+    def apprentice(member: int, target: int) -> Apprentice:
         own = rows._replace(y=rows.y[:, [target]])
-        apprentice = Apprentice(part, own, *(each[member % folds] for each in splits))
-        apprentice.learn(options.seed, member, goals[target])
-        return apprentice
+        return Apprentice(part, own, *(each[member % folds] for each in splits))
 
-    lessons = itertools.product(range(members), targets)
-    apprentices = map_in_threads(lambda lesson: sharpened(*lesson), lessons, options.threads)
-    teams = [apprentices[k * len(targets) :][: len(targets)] for k in range(members)]
+    teams = [[apprentice(member, target) for target in targets] for member in range(members)]
+
+    def teach(wanted: NDArray[np.bool_]) -> None:
+        def learn(member: int, target: int) -> None:
+            teams[member][target].learn(options.seed, member, float(goals[target]))
+
+        lessons = itertools.product(range(members), wanted.nonzero()[0].tolist())
+        map_in_threads(lambda lesson: learn(*lesson), lessons, options.threads)
+
+    teach(likely)
+    if not likely.all():  # the others are worth their time only if one of those gained
+        if not any(team[j].best.loss < goals[j] for team in teams for j in likely.nonzero()[0]):
+            return chosen
+        teach(~likely)
     outputs = [np.hstack([each.best.outputs for each in team]) for team in teams[:folds]]
     held = HeldOut(splits.held[:folds].nonzero()[1], np.concatenate(outputs))
     ratios = np.divide(*(_losses(chosen, each) + EXACT for each in held.in_common(rival)))
     if ratios.prod() > _BETTER or ratios.max() > _TOLERABLE:
         return chosen
 
-    map_in_threads(Apprentice.finish, apprentices, options.threads)
+    map_in_threads(Apprentice.finish, itertools.chain(*teams), options.threads)
     network = examples.network([width * len(targets) for width in HIDDEN], part.hidden)
     weights = np.array([_side_by_side(network, team) for team in teams])
-    errors = np.concatenate(apprentices[0].best.curve)
+    errors = np.concatenate(teams[0][0].best.curve)
     curve = np.column_stack([np.arange(len(errors)), errors, np.full_like(errors, math.nan)])
     why = "since held-out rows show next to no noise"
-    parts = preparation, held, curve, apprentices[0].best.penalty, why
+    parts = preparation, held, curve, teams[0][0].best.penalty, why
     return Chosen(examples, network, weights, *parts, rule="lm in float64")
 
 
@@ -85,24 +98,28 @@ def _may_try(chosen: Chosen, options: FitOptions) -> bool:
     )
 
 
-def _seems_exact(chosen: Chosen, held: HeldOut, course: Course | None) -> bool:
-    """For any target, and by signs that cost nothing, so that noisy tables do not pay.
+def _seem_exact(chosen: Chosen, held: HeldOut, course: Course | None) -> NDArray[np.bool_]:
+    """For each target, and by signs that cost nothing, so that noisy tables do not pay.
 
     Noise draws a heavy penalty, and keeps a training of any length near the held-out error.
     """
     losses, rows = _losses(chosen, held), len(chosen.examples)
     losses[chosen.preparation.outputs.scale == 0] = math.nan  # a constant tells nothing
-    light = course is not None and course.penalty < _LIGHT_PENALTY and rows >= _MANY_ROWS
+    light = course is not None and course.penalty < _LIGHT_PENALTY
+    # A target that shares its network is held back by the others, and most by a noisy one.
+    near = losses < _FAIRLY_NEAR
+    likely = near & (len(losses) > 1) & (light | (_UNLIKE * losses < np.fmax.reduce(losses)))
+    light = light and rows >= _MANY_ROWS
     if chosen.ensemble is not None:
-        return bool((losses < (_FAIRLY_NEAR if light else _NEAR)).any())
-    if not (light or (losses < _FORETOLD).any()):
-        return False
-    own = _losses(chosen, HeldOut(np.arange(rows), chosen.outputs))
-    # Akaike's ratio of the two errors, if the network had spent all its weights on noise.
-    weights = chosen.network.n_weights
-    beyond_noise = own < max(_GAIN, _FLUKE * (rows - weights) / (rows + weights)) * losses
-    most = np.where(beyond_noise, _LEARNT, _WELL_LEARNT) * min(rows / _FEW_ROWS, 1)
-    return bool((((own < most) & (losses < _FORETOLD)) | (light & (own < _GAIN * losses))).any())
+        return np.asarray(likely | (near & light) | (losses < _NEAR))
+    if light or (losses < _FORETOLD).any():
+        own = _losses(chosen, HeldOut(np.arange(rows), chosen.outputs))
+        # Akaike's ratio of the two errors, if the network had spent all its weights on noise.
+        weights = chosen.network.n_weights
+        beyond_noise = own < max(_GAIN, _FLUKE * (rows - weights) / (rows + weights)) * losses
+        most = np.where(beyond_noise, _LEARNT, _WELL_LEARNT) * min(rows / _FEW_ROWS, 1)
+        likely |= ((own < most) & (losses < _FORETOLD)) | (light & (own < _GAIN * losses))
+    return np.asarray(likely)
 
 
 def _losses(chosen: Chosen, held: HeldOut) -> Floats:

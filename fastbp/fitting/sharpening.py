@@ -25,6 +25,7 @@ EXACT = 1e-10  # a mean squared error on the scaled target that leaves nothing t
 _ROWS_FOR_A_WEIGHT = 2  # fewer are scarce
 
 _WARM_PENALTIES, _WARM_ROWS, _WARM_EPOCHS = (0.3, 0.03, 0.003), 1000, 200
+_NOISY, _HEAVY_PENALTIES = 0.01, (3.0, 1.0)  # a goal, and what such a target may need first
 # The most rows, the penalty and the epochs. Rough work needs few of either, and may be in vain.
 _STEPS = (
     (1000, 1e-3, 30),
@@ -76,7 +77,7 @@ class Apprentice:
 
     def learn(self, seed: int, member: int, goal: float) -> None:
         """Under ever lighter penalties. Until its loss reaches the `goal`, each must pay."""
-        self._warm_up(seed, member)
+        self._warm_up(seed, member, _HEAVY_PENALTIES * (goal > _NOISY) + _WARM_PENALTIES)
         stage, idle = self.best, 0
         for step in _STEPS:
             before = self.best.loss
@@ -94,14 +95,14 @@ class Apprentice:
         network, best = self._network, self.best
         return network.unflatten(scale_inputs(network, best.weights, best.relevance))
 
-    def _warm_up(self, seed: int, member: int) -> None:
+    def _warm_up(self, seed: int, member: int, penalties: tuple[float, ...]) -> None:
         """By L-BFGS, whose epochs are far cheaper. Among scarce rows, idle inputs also shrink."""
         network = self._network
         drawn = self._problem(self._rows.take(slice(1)), 0, True).initial_weights(seed, member)
         self.best = stage = Stage(
             for_standardised_inputs(network, drawn), np.ones(network.n_inputs)
         )
-        for penalty in _WARM_PENALTIES:
+        for penalty in penalties:
             if stage.curve and _are_scarce(self._rows, network):
                 weights = scale_inputs(network, stage.weights, stage.relevance)
                 (relevance,) = relevance_of(network, weights[None])
