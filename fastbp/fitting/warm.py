@@ -75,9 +75,8 @@ class Fit:
 
     def model(self) -> Model:
         findings = Findings(len(self.course.examples), mean_weight=self.mean_weight)
-        return reported(
-            self.chosen().calibrated(self.options), self.course.examples, self.options, findings
-        )
+        chosen = self.chosen().calibrated(self.options)
+        return reported(chosen, chosen.examples, self.options, findings)
 
 
 def validation_scores(run: Run | None, chosen: Chosen, options: FitOptions) -> list[float]:
