@@ -1,32 +1,41 @@
-"""One chart of the speed-ups over peers."""
+"""One chart of the main speed-ups over peers."""
 
 from bench.harness import Figure
 from fastbp.reports.figures import new_panels, save_plot
-from fastbp.reports.text import format_value
 
-SECTIONS = ("batches", "solutions", "evaluations", "streams", "tables")
+# A label for each figure, by its section and name.
+JOBS = {
+    "batches": {"xor": "Trials of a 2-4-1 network", "font": "Trials of a 35-30-26 network"},
+    "solutions": {"parity solved": "Solving parity, by each side's best rule"},
+    "evaluations": {
+        "8-16-1 × 1,000": "A gradient of 8-16-1 on 1,000 rows",
+        "784-128-10 × 5,000": "A gradient of 784-128-10 on 5,000 rows",
+    },
+    "tables": {"all six fits": "Default fits of six small tables"},
+    "streams": {
+        "256 filters of 16 taps, guarded": "A bank of 256 filters",
+        "guarded 10-16-1": "A 10-16-1 network learning online",
+        "Kalman, 32 taps": "A Kalman filter of 32 taps",
+    },
+    "echo": {"a sample": "Cancelling echo with 1,024 taps"},
+}
 
 
 def draw_chart(figures: dict[str, list[Figure]], path: str) -> None:
-    bars = [
-        (section, figure)
-        for section in SECTIONS
+    bars = {
+        labels[name]: figure
+        for section, labels in JOBS.items()
         for figure in figures.get(section, ())
-        if figure.unit == "×" and figure.met is not None and figure.target.low > 0
-    ]
-    chart, (axes,) = new_panels([""], size=(9, 1.2 + 0.26 * len(bars)))
-    for row, (section, figure) in enumerate(bars):
-        low, high = figure.spread or (figure.value, figure.value)
-        axes.barh(row, figure.value - 1, left=1, color=f"C{SECTIONS.index(section)}", label=section)
-        axes.plot([low, high], [row, row], color="black", linewidth=1, label="range of repeats")
-    axes.set_yticks(range(len(bars)), [f.name.removesuffix(", speed-up") for _, f in bars])
-    results = [f"{format_value(round(f.value, 1))}× {f.note}" for _, f in bars]
+        if (name := figure.name.removesuffix(", speed-up")) in labels and figure.value
+    }
+    chart, (axes,) = new_panels([""], size=(9, 0.7 + 0.24 * len(bars)))
+    for row, figure in enumerate(bars.values()):
+        axes.barh(row, figure.value, color="C0")
+        axes.plot(figure.spread, [row, row], color="black", linewidth=1)
+    axes.set_yticks(range(len(bars)), bars)
+    results = [f"{figure.value:.1f}× {figure.note}" for figure in bars.values()]
     axes.secondary_yaxis("right").set_yticks(range(len(bars)), results)
-    axes.use_sticky_edges = False
-    axes.set(xscale="log", xlabel="times faster than the peer", ylim=(len(bars) - 0.4, -0.6))
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.axvline(1, color="black", linewidth=1)
-    handles, labels = axes.get_legend_handles_labels()
-    unique = dict(zip(labels, handles, strict=True))
-    chart.legend(unique.values(), unique, loc="outside upper center", ncols=6, frameon=False)
+    axes.set_xlabel("times as fast as the fastest peer, with the range of the repeats")
+    axes.set_ylim(len(bars) - 0.4, -0.6)
+    axes.axvline(1, color="black", linewidth=1, linestyle=":")
     save_plot(chart, path)
