@@ -40,9 +40,12 @@ def measure(quick: bool) -> Iterator[Figure]:
         "fastbp": lambda: fb.AdaptiveFilter(TAPS).process(x, microphone),
         "Speex": partial(speex, x, microphone),
     }
+    blocks = list(np.stack([x, microphone]).reshape(2, -1, 160).swapaxes(0, 1).astype(float))
+    contenders["in blocks of 160"] = partial(_in_blocks, [tuple(each) for each in blocks])
     seconds = time_interleaved(contenders, quick)
     for name in contenders:
         yield Figure.of(f"a sample, {name}", seconds[name] / len(x) * 1e9, "ns")
+    del seconds["in blocks of 160"]
     yield speed_up("a sample", seconds, at_least(1))
 
 
@@ -78,6 +81,12 @@ def removed(far, near, seed, speex, decay=150):
         for name, (start, stop) in stretches.items():
             part = slice(start * RATE, stop * RATE)
             yield name, [fb.gain_db(before[part], after[part]) for before, after in pairs]
+
+
+def _in_blocks(blocks):
+    canceller = fb.AdaptiveFilter(TAPS)
+    for x, d in blocks:
+        canceller.process(x, d)
 
 
 def _counts(signal):

@@ -16,6 +16,7 @@ MAX_RULES = 1000  # that one argument of a command stands for, or that one tunin
 # Streams
 MAX_ONLINE_WEIGHTS = 2_000_000  # so that float32 counts a probe's samples exactly
 MAX_DELAY = 10_000_000
+MAX_DELAYED_VALUES = 200_000_000  # over all references and channels
 MAX_REFERENCES = 1000
 MAX_CHANNELS = 100_000
 MAX_BANK_WEIGHTS = 50_000_000  # over all channels; Kalman's count as their square

@@ -122,14 +122,14 @@ class AdaptiveFilter(Learner):
                 "to predict a signal from its own past, make the filter with delay=1 or more; "
                 "to match another signal, pass it as d"
             )
+        is_usual = adapt is True and step_sizes is False and type(x) is np.ndarray
+        if is_usual and (usual := self._process_usual(x, x if d is None else d)):
+            return usual
         signal, targets = self._wiring.signals(x, d)
         with self._all_or_nothing():
             wiring = self._settle(signal, targets)
             if not len(signal):  # whatever its kind
-                signal, targets = (
-                    np.zeros((*wiring.shape_of(0), wiring.references)),
-                    np.zeros(targets.shape),
-                )
+                signal, targets = np.zeros((*targets.shape, wiring.references)), targets.real
             x_parts, d_parts = (wiring.parts(each) for each in (signal, targets))
             inputs_of = partial(self._inputs, x_parts, d_parts)
             real_targets = wiring.real_targets(targets)
@@ -138,6 +138,39 @@ class AdaptiveFilter(Learner):
             if wiring.feedback:
                 self._fed_back = self._fed_back.extended(d_parts)
         return wiring.shaped(results, targets.shape)
+
+    def _process_usual(self, x: Any, d: Any) -> tuple[Array, Array] | None:
+        """A short block that needs no conversion. Does nothing and returns None in any rare case.
+
+        The general path would cost a real-time caller more than the filtering.
+        """
+        with self._lock:
+            wiring, engine, line = self._wiring, self._engine, self._line
+            if not (
+                self._unsettled is None
+                and wiring.is_plain
+                and type(d) is np.ndarray
+                and x.dtype == d.dtype == line.memory.dtype
+                and x.ndim == line.memory.ndim
+                and x.shape == d.shape == wiring.shape_of(len(x))
+                and 0 < len(x) <= self._block_size
+            ):
+                return None
+            d, noticed = converted(d, self._dtype), engine.noticed()
+            y, e = np.empty_like(d), np.empty_like(d)
+            self._marked = {"_line": line}
+            engine.mark()
+            self._in_call = True
+            try:
+                done = engine.run(*self._inputs(x, d, slice(0, len(x))), y, d, e)
+                if done == d.size and engine.noticed() == noticed:
+                    self._line, self._in_call = line.extended(x), False
+                    return y, e
+            finally:
+                if self._in_call:
+                    self._undo()
+                    self._in_call = False
+        return None
 
     def simulate(self, x: ArrayLike) -> Array:
         """The outputs for `x` from the present state, with its own outputs as the feedback.

@@ -50,7 +50,7 @@ def converted(values: Array, dtype: str) -> Array:
 def require_finite(name: str, values: Array, part: slice, dtype: str) -> None:
     """Raise an error that names the first sample of `part` that is not finite in `dtype`."""
     finite = np.isfinite(converted(values[part], dtype))
-    if not finite.all():
+    if np.count_nonzero(finite) < finite.size:  # quicker than `all` on a short block
         position = np.argwhere(~finite)[0]
         position[0] += part.start
         value = values[tuple(position)]

@@ -43,6 +43,11 @@ class Wiring:
         if self.channels is not None:
             channels = _checks.whole_number("channels", self.channels, 1, limits.MAX_CHANNELS)
             vars(self)["channels"] = channels
+        if (kept := math.prod(self.past_shape)) > limits.MAX_DELAYED_VALUES:
+            raise ValueError(
+                f"the delay lines would hold {kept:,} values; "
+                f"the limit is {limits.MAX_DELAYED_VALUES:,}"
+            )
 
     def signals(self, x: ArrayLike, d: ArrayLike | None) -> tuple[Array, Array]:
         """Checked arrays of the references and the targets, which without `d` are `x` itself."""

@@ -93,12 +93,13 @@ def test_given_weights_predict_and_simulate():
 
 @pytest.mark.parametrize("rule", ["nbp", "plain", "kalman", "block-kalman"])
 @pytest.mark.parametrize("name", ["x", "d"])
-def test_a_bad_sample_is_named_and_changes_no_channel(rule, name):
+@pytest.mark.parametrize("start", [0, 690])
+def test_a_bad_sample_is_named_and_changes_no_channel(rule, name, start):
     bank, signals = fb.AdaptiveFilter(4, rule=rule, channels=37), {"x": X.copy(), "d": D.copy()}
     bank.process(X, D)
     before, signals[name][700, 35] = pickle.dumps(bank), np.nan
-    with pytest.raises(ValueError, match=rf"sample 700: {name}\[700, 35\] is NaN"):
-        bank.process(**signals)
+    with pytest.raises(ValueError, match=rf"{name}\[{700 - start}, 35\] is NaN"):
+        bank.process(signals["x"][start:], signals["d"][start:])
     assert pickle.dumps(bank) == before
 
 
@@ -107,6 +108,7 @@ def test_a_bad_sample_is_named_and_changes_no_channel(rule, name):
     [
         (lambda: fb.AdaptiveFilter(4, channels=0), "channels"),
         (lambda: fb.AdaptiveFilter(128, channels=100_000), "too many"),
+        (lambda: fb.AdaptiveFilter(1, delay=10**7, channels=1000), "delay lines would hold"),
         (lambda: fb.AdaptiveFilter(2, channels=3, weights=np.ones((2, 2))), "2 rows for 3"),
         (lambda: fb.AdaptiveFilter(4).process(X, D), "give channels="),
         (lambda: fb.AdaptiveFilter(4, channels=37).process(X.T, D.T), r"\(samples, 37\)"),
