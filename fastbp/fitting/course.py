@@ -14,7 +14,7 @@ from fastbp.fitting.folds import Candidate, Folds
 from fastbp.fitting.judge import HeldOut, Judge
 from fastbp.fitting.options import FitOptions
 from fastbp.fitting.search import FIRST_PENALTY, Search
-from fastbp.fitting.structure import find_clumps
+from fastbp.fitting.structure import find_clumps, with_chance_twins
 from fastbp.fitting.taming import bent_preparations, link_for
 from fastbp.fitting.workshop import Steps, Stopping, Workshop
 from fastbp.model import link as links
@@ -56,7 +56,7 @@ class Course(NamedTuple):
 
 def arranged(examples: Examples) -> tuple[Examples, float]:
     """Merged, with any clumps as subjects, and divided by their mean weight, which comes second."""
-    examples = with_clumps(examples.merged())
+    examples = with_chance_twins(with_clumps(examples.merged()))
     mean_weight = float(examples.weight.mean())
     if mean_weight != 1:
         examples = replace(examples, weight=examples.weight / mean_weight)

@@ -1,9 +1,10 @@
-"""Rows that are not independent: clumps of nearly equal ones, and runs in time."""
+"""Whether rows are independent: clumps of nearly equal ones, chance twins, and runs in time."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ _FEWEST_CLUMPS, _CLUMPS_IN_A_CLASS = 20, 4  # fewer are the classes or sites tha
 _PROBES, _MOST_COMPARED = 64, 20_000
 _MOAT, _MOAT_ODDS = 1.3, 3.0  # the least ratio of two distances; a gap that comes once in e³ probes
 _MOST_DIMENSIONS = 4
+_PARTED_ROWS, _PARTS_OF_A_ROW = 5000, 4  # merged rows are parted into at most the more of these
 _FEWEST_IN_TIME, _ALIKE = 50, 0.5  # rows; the correlation of each with the next
 
 
@@ -77,6 +79,27 @@ def _radius(points: Callable[[NDArray[np.intp] | slice], Floats], rows: int) -> 
     if moated.mean() < 0.5:
         return None
     return round(math.exp(np.median((logs[widest] + gaps[widest] / 2)[moated])), 3)
+
+
+def with_chance_twins(merged: Examples) -> Examples:
+    """With equal rows apart again, if they are equal by chance, as in a survey or a designed trial.
+
+    Most inputs then come with several targets. A fold that held out all the rows with one of those
+    would be misled by the others. Weights that are no counts keep their rows whole.
+    """
+    counts = merged.weight
+    if merged.subjects is not None or merged.times is not None:
+        return merged
+    if counts.max() == 1 or (counts % 1).any():
+        return merged
+    mixed = np.bincount(merged.patterns)[merged.patterns] > 1
+    # Without a single row, the counts may be a survey's weights, which calls for a clearer sign.
+    if counts[mixed].sum() < (0.5 if counts.min() == 1 else 0.9) * counts.sum():
+        return merged
+    unit = max(counts.sum() / max(_PARTED_ROWS, _PARTS_OF_A_ROW * len(merged)), 1)
+    parts = np.ceil(counts / unit).astype(np.intp)
+    rows = np.arange(len(merged)).repeat(parts)
+    return replace(merged.take(rows), weight=(counts / parts)[rows], parted=True)
 
 
 def find_times(examples: Examples) -> Floats | None:

@@ -44,6 +44,7 @@ class Examples:
     weight: Floats
     subjects: NDArray[np.intp] | None = None  # rows of one number belong together
     times: Floats | None = None
+    parted: bool = False  # equal rows are independent, and may lie in different folds
 
     @classmethod
     def of(
@@ -88,7 +89,7 @@ class Examples:
 
     def take(self, chosen: NDArray[Any] | slice) -> Examples:
         own = self.index, self.y, self.weight, self.subjects, self.times
-        taken: Any = (None if array is None else array[chosen] for array in own)
+        taken: Any = (*(None if array is None else array[chosen] for array in own), self.parted)
         return Examples(self.columns, self.targets, self.table, *taken)
 
     def without(self, rows_of_table: NDArray[np.int64]) -> Examples:
@@ -137,8 +138,13 @@ class Examples:
 
         Equal rows are merged, so a row's twin of another class would otherwise testify against it.
         """
-        if self.subjects is not None or self.targets.classes is None:
+        if self.subjects is not None or self.targets.classes is None or self.parted:
             return self.subjects
+        return self.patterns
+
+    @cached_property
+    def patterns(self) -> NDArray[np.intp]:
+        """A number for each row, shared by those with the same cells."""
         return np.unique(self._hashes(), return_inverse=True)[1]
 
     def _beside_inputs(self) -> Floats:

@@ -125,3 +125,30 @@ def test_the_plot_keeps_a_users_text_as_text(tmp_path, classes):
     ]
     assert report.curve[0, 1] > 5 * report.curve[-1, 1]
     assert (tmp_path / "fit.svg").stat().st_size
+
+
+def designed_trial(rows, seed):
+    """Three factors with effects of their own in each cell, and a rating from 1 to 5."""
+    random, effects = np.random.default_rng(seed), np.random.default_rng(0).normal(size=(4, 3, 2))
+    X = random.integers(0, effects.shape, (rows, 3))
+    return X, 3 + (effects[tuple(X.T)] + random.normal(size=rows)).round().clip(-2, 2)
+
+
+@pytest.mark.parametrize("rows", [1000, 100_000])
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_rows_that_are_equal_by_chance_are_fitted_as_well_as_by_their_means(rows, task):
+    (X, y), (new, true) = designed_trial(rows, 1), designed_trial(5000, 2)
+    if task == "classification":
+        y, true = y > 3, true > 3
+    model = fb.fit(X, y, task)
+    means = pd.Series(y).groupby(list(X.T)).mean()[list(map(tuple, new))]
+    assert r2_score(true, model.outputs(new)) > r2_score(true, means) - 0.02
+    if task == "regression":
+        assert model.report.score == pytest.approx(r2_score(true, means), abs=0.06)
+
+
+def test_a_table_of_counts_gives_the_bits_of_its_rows():
+    X, y = designed_trial(1000, 1)
+    rows, counts = np.unique(np.column_stack([X, y]), axis=0, return_counts=True)
+    counted = fb.fit(rows[:, :3], rows[:, 3], "regression", sample_weight=counts)
+    assert np.array_equal(counted.predict(X), fb.fit(X, y, "regression").predict(X))
