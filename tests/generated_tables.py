@@ -39,3 +39,11 @@ def dirty(rows=600, seed=0):
     X.loc[lost, "size"] = np.nan
     X.loc[:4, "shop"] = None
     return X, y.rename("sales")
+
+
+def schools(rows, seed, first=0, count=500):
+    """Rows from `count` schools, each of which adds its own amount to a smooth target."""
+    random, effects = np.random.default_rng(seed), np.random.default_rng(0).normal(size=1000)
+    X = pd.DataFrame({"school": first + random.integers(0, count, rows)})
+    X["x"] = random.normal(size=rows)
+    return X, np.sin(2 * X.x) + effects[X.school] + random.normal(0, 0.3, rows)

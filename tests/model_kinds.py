@@ -42,6 +42,8 @@ KINDS = {
     "two classes": (None, lambda y: y > 2, SMALL | {"activation": "logistic", "starts": 2}),
     "three classes": (None, lambda y: np.array(["x", ODD, "z"])[np.digitize(y, [1, 3])], RAMPS),
     "labels": (NUMBERS, lambda y: np.c_[y > 1, y > 3].astype(int), SMALL),
+    "remembered": (NUMBERS, lambda y: y, {}),
+    "remembered classes": (NUMBERS, lambda y: np.digitize(y, [0, 4]), {"task": "classification"}),
 }
 
 
@@ -53,4 +55,10 @@ def fitted(kind):
     fresh.loc[6, "grade"], fresh.loc[8, ODD] = np.nan, 900
     fresh["grade"] = fresh.grade.astype(float).replace({20: 7})
     columns = columns or list(X)
-    return fb.fit(X[columns], target(y), threads=1, **options), fresh[columns]
+    if remembers := kind.startswith("remembered"):
+        X["school"], columns = np.arange(300) % 70 - 5, [*columns, "school"]
+        y += np.random.default_rng(0).normal(0, 5, 70)[X.school]
+        fresh["school"] = [np.nan, 0.5, -0.0, -6, -5, 64, 65, 1e30, *range(45)]
+    model = fb.fit(X[columns], target(y), threads=1, **options)
+    assert (model.memory is not None) == remembers
+    return model, fresh[columns]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from fastbp.fitting.workshop import Workshop, watched_error
 from fastbp.model.examples import Examples
 from fastbp.model.experience import Experience
 from fastbp.model.intervals import Intervals
+from fastbp.model.memory import Memory
 from fastbp.model.model import Model
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
@@ -30,6 +32,11 @@ from fastbp.model.region import Region
 from fastbp.model.report import Report
 
 DENSE_VALUES = 1_000_000  # the most inputs of a large table that are written out at once
+
+
+class Recalled(NamedTuple):
+    memory: Memory
+    held: HeldOut  # in the table's units, each with what other rows told of its value
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +54,7 @@ class Chosen:
     runs: list[Run] = field(default_factory=list)  # of full-batch training
     ensemble: Ensemble | None = None
     rule: str = ""  # how it was trained, in words; a line needs no training
+    recalled: Recalled | None = None
 
     @property
     def is_line(self) -> bool:
@@ -54,7 +62,8 @@ class Chosen:
 
     def model(self, report: Report | None = None, experience: Experience | None = None) -> Model:
         weights = self.weights[0] if len(self.weights) == 1 else self.weights
-        return Model(self.network, weights, "float64", self.preparation, report, experience)
+        memory = self.recalled.memory if self.recalled else None
+        return Model(self.network, weights, "float64", self.preparation, report, experience, memory)
 
     def calibrated(self, options: FitOptions) -> Chosen:
         """A line stays as it is."""

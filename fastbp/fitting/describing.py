@@ -28,6 +28,7 @@ class Findings(NamedTuple):
     wild: list[Any] | None = None  # the names of rows that were left out
     later_score: float = math.nan
     mean_weight: float = 1.0
+    newcomers_score: float = math.nan  # for values that a memory lacks
 
 
 def report_of(chosen: Chosen, options: FitOptions, findings: Findings) -> Report:
@@ -38,6 +39,8 @@ def report_of(chosen: Chosen, options: FitOptions, findings: Findings) -> Report
     if chosen.held is not None:
         held = examples.take(chosen.held.rows)
         outputs = chosen.preparation.in_user_units(chosen.held.outputs)
+        if chosen.recalled and not findings.clumped:
+            outputs = chosen.recalled.held.outputs
         score, kind = (
             held_out_score(held, outputs, options),
             held_out_kind(examples, findings.clumped),
@@ -49,6 +52,7 @@ def report_of(chosen: Chosen, options: FitOptions, findings: Findings) -> Report
         ]
         pairs = np.column_stack([v.reshape(len(v), -1)[:, 0] for v in both]).astype(float)
         pairs = pairs if targets.classes is not None else pairs[evenly(_PLOTTED_ROWS, len(pairs))]
+    lines += _memory_lines(chosen, options, findings)
     if not math.isnan(findings.later_score):
         name = score_name(targets, options.loss)
         lines += [
@@ -70,6 +74,21 @@ def report_of(chosen: Chosen, options: FitOptions, findings: Findings) -> Report
     classes = [] if targets.classes is None else list(map(str, targets.classes.tolist()))
     target = targets.names[0] if targets.names else ""
     return Report(lines, score, findings.later_score, curve, target, classes, pairs)
+
+
+def _memory_lines(chosen: Chosen, options: FitOptions, findings: Findings) -> Iterator[str]:
+    if chosen.recalled is None:
+        return
+    examples, (memory, held) = chosen.examples, chosen.recalled
+    column = examples.columns.name(examples.columns.sources[memory.cell])
+    measure = score_name(examples.targets, options.loss)
+    yield f"Remembered: {len(memory.keys):,} values of {column}, whose rows have like targets"
+    if findings.clumped:
+        score = held_out_score(examples.take(held.rows), held.outputs, options)
+        yield f"  {measure} {score:.4f} for more rows of those values"
+    elif not math.isnan(findings.newcomers_score):
+        yield f"  {measure} {findings.newcomers_score:.4f} for new values, by a quick fit."
+        yield "  To choose the model for new values, give the column as groups= or --groups."
 
 
 def held_out_kind(examples: Examples, clumped: bool) -> str:

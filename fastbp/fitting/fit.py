@@ -17,6 +17,7 @@ from fastbp.fitting.course import arranged
 from fastbp.fitting.describing import Findings, report_of
 from fastbp.fitting.options import FitOptions
 from fastbp.fitting.reading import read_examples, row_names
+from fastbp.fitting.remembering import subjects_of, with_memory
 from fastbp.fitting.scores import held_out_score
 from fastbp.fitting.structure import find_times
 from fastbp.fitting.taming import has_extremes, wild_rows, without_coded_targets
@@ -26,7 +27,7 @@ from fastbp.model.splits import deal, split
 from fastbp.rules import Rule
 
 _QUICK_EFFORT = 0.25
-_LATER_SHARE, _LATER_EFFORT, _MOST_LATER_ROWS = 0.2, 0.07, 5000
+_SCORED_SHARE, _SCORING_EFFORT, _MOST_SCORED_ROWS = 0.2, 0.07, 5000  # of a quick fit for a score
 
 
 def fit(
@@ -82,12 +83,15 @@ def fit_examples(
     """The model, what was chosen, and the rows' mean weight. The report uses the rows' `names`."""
     given, (examples, mean_weight) = examples, arranged(examples)
     chosen, wild = _without_wild_rows(examples, options, mean_weight, 1.0)
+    if given.subjects is None:
+        chosen = with_memory(chosen, options)
     findings = Findings(
         len(given),
         given.subjects is None and examples.subjects is not None,
         list((wild if names is None else names[wild]).tolist()),
         _later_score(examples, options, mean_weight),
         mean_weight,
+        _newcomers_score(chosen, options, mean_weight),
     )
     return reported(chosen, examples, options, findings), chosen, mean_weight
 
@@ -121,11 +125,27 @@ def _later_score(examples: Examples, options: FitOptions, mean_weight: float) ->
     unasked = examples.subjects is None and examples.times is None and options.penalty is None
     if not unasked or (times := find_times(examples)) is None:
         return math.nan
-    earlier, later = split(replace(examples, times=times), _LATER_SHARE, options.seed)
+    return _quick_score(replace(examples, times=times), options, mean_weight)
+
+
+def _newcomers_score(chosen: Chosen, options: FitOptions, mean_weight: float) -> float:
+    """That of a quick fit on values that a memory lacks, if the held-out rows were random."""
+    examples = chosen.examples
+    if chosen.recalled is None or examples.subjects is not None or examples.times is not None:
+        return math.nan
+    subjects = subjects_of(examples, chosen.recalled.memory.cell)
+    return _quick_score(replace(examples, subjects=subjects), options, mean_weight)
+
+
+def _quick_score(examples: Examples, options: FitOptions, mean_weight: float) -> float:
+    """On the latest rows or on whole subjects, by a fit that like the real one ignores them."""
+    training, scored = split(examples, _SCORED_SHARE, options.seed)
+    training = replace(training, times=None, subjects=None)
     quick = replace(options, starts=options.starts and 1)
-    chosen = _without_wild_rows(replace(earlier, times=None), quick, mean_weight, _LATER_EFFORT)[0]
-    later = later.sample(_MOST_LATER_ROWS, limits.MAX_VALUES)
-    return held_out_score(later, chosen.model().outputs_of_cells(later.rows.X), options)
+    chosen = _without_wild_rows(training, quick, mean_weight, _SCORING_EFFORT)[0]
+    scored = scored.sample(_MOST_SCORED_ROWS, limits.MAX_VALUES)
+    outputs = with_memory(chosen, quick).model().outputs_of_cells(scored.rows.X)
+    return held_out_score(scored, outputs, options)
 
 
 def cross_validated(examples: Examples, options: FitOptions, count: int) -> tuple[Examples, Floats]:
@@ -133,6 +153,7 @@ def cross_validated(examples: Examples, options: FitOptions, count: int) -> tupl
     splits, outputs = deal(examples, count, count, options.seed, examples.subjects), []
     for training, held in zip(*splits, strict=True):
         rows, mean_weight = arranged(examples.take(training))
-        model = _without_wild_rows(rows, options, mean_weight, 1.0)[0].model()
+        chosen = _without_wild_rows(rows, options, mean_weight, 1.0)[0]
+        model = (with_memory(chosen, options) if examples.subjects is None else chosen).model()
         outputs.append(model.outputs_of_cells(examples.table[examples.index[held]]))
     return examples.take(splits.held.nonzero()[1]), np.concatenate(outputs)

@@ -18,13 +18,14 @@ from fastbp.model.dates import Dates
 from fastbp.model.encoding import Encoding
 from fastbp.model.experience import ARRAY_NAMES, Experience
 from fastbp.model.groups import Groups
+from fastbp.model.memory import MEMORY_NAMES, Memory
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
 from fastbp.model.report import Report
 from fastbp.model.scaling import Scaling
 from fastbp.model.targets import Targets
 
-# Version 2 added groups, 3 the encodings and the report, and 4 the experience.
+# Version 2 added groups, 3 the encodings and the report, and 4 the experience and memory.
 FORMAT_VERSION = 4
 _SCALINGS = ("input_centre", "input_scale", "output_centre", "output_scale")
 
@@ -38,6 +39,7 @@ def write_model(
     experience: Experience | None,
     *,
     report: Report | None = None,
+    memory: Memory | None = None,
     groups: Groups | None = None,
 ) -> None:
     columns, targets = preparation.columns, preparation.targets
@@ -58,6 +60,8 @@ def write_model(
     arrays |= {"parts": preparation.encoding.parts, "knots": preparation.encoding.knots}
     if experience is not None:
         arrays |= zip(ARRAY_NAMES, experience.arrays, strict=True)
+    if memory is not None:
+        arrays |= zip(MEMORY_NAMES, memory.arrays, strict=True)
     if report is not None:
         header["report"] = {name: getattr(report, name) for name in ("lines", "target", "classes")}
         arrays |= {"curve": report.curve, "scores": np.array([report.score, report.later_score])}
@@ -81,7 +85,10 @@ def read_model(source: FilePath | bytes, one: Callable[..., Any], many: Callable
             experience = Experience.of_arrays([arrays[name] for name in ARRAY_NAMES])
         if "groups" not in arrays:
             report = _report(header["report"], arrays) if "report" in header else None
-            return one(*parts, report, experience)
+            memory = None
+            if "memory_cell" in arrays:
+                memory = Memory.of_arrays([arrays[name] for name in MEMORY_NAMES])
+            return one(*parts, report, experience, memory)
         text = json.loads(arrays["groups"].tobytes())
         figures = (arrays[name] for name in ("rows", "penalties", "scores"))
         groups = Groups(header["by"], text["labels"], dict(text["failures"]), *figures)

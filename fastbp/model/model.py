@@ -16,6 +16,7 @@ from fastbp.model import link as links
 from fastbp.model.experience import Experience, interval, outside
 from fastbp.model.export import write_export
 from fastbp.model.file import read_model, write_model
+from fastbp.model.memory import Memory, with_effects
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
 from fastbp.model.report import Report
@@ -30,7 +31,8 @@ class Model:
     """A network with its weights, or the average of several such members.
 
     `weights` is ``(network.n_weights,)``, or ``(members, network.n_weights)``. A model never
-    changes, and may be used from many threads at once. `report` and `experience` are left by `fit`.
+    changes, and may be used from many threads at once. `fit` leaves the `report`, the
+    `experience` and perhaps a `memory`.
     """
 
     def __init__(
@@ -41,6 +43,7 @@ class Model:
         preparation: Preparation | None = None,
         report: Report | None = None,
         experience: Experience | None = None,
+        memory: Memory | None = None,
     ) -> None:
         self.network = network
         self.dtype = float_dtype(dtype)
@@ -51,8 +54,12 @@ class Model:
         self.preparation.check(network)
         if experience is not None:
             experience.check(self.preparation)
+        self.report, self.experience, self.memory = report, experience, memory
+        if memory is not None:
+            memory.check(self.preparation.encoding.n_cells, self.preparation.targets)
+            if self._remembered_experience is not None:
+                self._remembered_experience.check(self.preparation)
 
-        self.report, self.experience = report, experience
         predictor: Predictor = loader.engine(self.dtype).Predictor(
             network.layers, self.weights.reshape(-1, network.n_weights), self.preparation.units
         )
@@ -64,6 +71,13 @@ class Model:
         self._n_outputs = network.n_outputs
         self._most_rows = limits.MAX_VALUES // network.n_outputs
         self._targets = targets
+
+    @property
+    def _remembered_experience(self) -> Experience | None:
+        """With the intervals of the rows that the memory knows."""
+        if self.memory is None or self.experience is None:
+            return None
+        return self.experience._replace(intervals=self.memory.intervals)
 
     @property
     def classes(self) -> NDArray[Any] | None:
@@ -82,7 +96,8 @@ class Model:
     def members(self) -> list[Model]:
         """The averaged networks, each as a model of its own."""
         rows = self.weights.reshape(-1, self.network.n_weights)
-        return [Model(self.network, row, self.dtype, self.preparation) for row in rows]
+        shared = self.dtype, self.preparation, None, None, self.memory
+        return [Model(self.network, row, *shared) for row in rows]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict a value or label for each row of an array or a named table.
@@ -103,7 +118,12 @@ class Model:
         """
         cells = self.preparation.columns.cells(X)
         outputs = self.outputs_of_cells(cells)
-        return interval(self.experience, self.preparation, cells, outputs, level)
+        low, high = interval(self.experience, self.preparation, cells, outputs, level)
+        if self.memory is not None and (known := self.memory.recall(cells)[0]).any():
+            low[known], high[known] = interval(
+                self._remembered_experience, self.preparation, cells[known], outputs[known], level
+            )
+        return low, high
 
     def outside(self, X: Any) -> NDArray[np.bool_]:
         """For each row, whether it lies beyond the training rows, so that the model is guessing."""
@@ -119,11 +139,14 @@ class Model:
 
     def jacobian_of_cells(self, cells: Floats) -> Floats:
         check_count("the Jacobian", cells.size * self._n_outputs)
-        outputs = self.outputs_of_cells(cells)  # which also refuses what cannot be predicted
+        outputs = self._own_outputs(cells)  # which also refuses what cannot be predicted
         by_cells = np.zeros((*outputs.shape, cells.shape[1]))
         self._add_jacobians(cells, by_cells)
         if self._link is not None:
             by_cells *= links.slopes(self._link, outputs)[..., None]
+        if self.memory is not None:
+            known, effects = self.memory.recall(cells)
+            by_cells[known] *= effects[:, :1, None]
         return self.preparation.columns.by_columns(by_cells, cells)
 
     def spread(self, X: Any) -> Floats:
@@ -144,6 +167,13 @@ class Model:
         return self.outputs_of_cells(X)
 
     def outputs_of_cells(self, X: Floats) -> Floats:
+        outputs = self._own_outputs(X)
+        if self.memory is not None:
+            known, effects = self.memory.recall(X)
+            outputs[known] = with_effects(outputs[known], effects)
+        return outputs
+
+    def _own_outputs(self, X: Floats) -> Floats:
         if len(X) > self._most_rows:
             check_count("the prediction", len(X) * self._n_outputs)
         outputs = np.empty((len(X), self._n_outputs))
@@ -156,12 +186,12 @@ class Model:
     def save(self, path: FilePath | io.BytesIO) -> None:
         """Write the model to exactly `path`, atomically and without pickle."""
         parts = self.network, self.weights, self.dtype, self.preparation, self.experience
-        write_model(path, *parts, report=self.report)
+        write_model(path, *parts, report=self.report, memory=self.memory)
 
     def export(self, path: FilePath) -> None:
         """Write the model, with its encodings, as ONNX (".onnx") or as one file of C (".c")."""
         weights = self.weights.reshape(-1, self.network.n_weights)
-        write_export(path, self.network, weights, self.preparation)
+        write_export(path, self.network, weights, self.preparation, self.memory)
 
     def __reduce__(self) -> tuple[Any, ...]:
         content = io.BytesIO()

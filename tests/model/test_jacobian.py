@@ -41,7 +41,7 @@ def test_every_encoding_link_and_loss(kind):
     model, X = fitted(kind)
     found, expected = model.jacobian(X), central_differences(model.outputs, X)
     assert found.shape == (len(X), model.network.n_outputs, len(model.input_names))
-    for j, (_, column) in enumerate(X.items()):
+    for j, (_, column) in enumerate(X.drop(columns="school", errors="ignore").items()):
         misses = abs(found - expected)[..., j] / (abs(expected[..., j]).max() or 1)
         if column.dtype.kind == "M":  # a step long enough for the rounded sines may pass a corner
             assert np.quantile(misses, 0.7) < 1e-3

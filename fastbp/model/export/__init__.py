@@ -7,18 +7,23 @@ from pathlib import Path
 from fastbp._checks import Floats
 from fastbp.files.outputs import FilePath, atomic_write, output_suffix
 from fastbp.model.export.graph import Graph
+from fastbp.model.memory import Memory
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
 
 
 def write_export(
-    path: FilePath, network: Network, weights: Floats, preparation: Preparation
+    path: FilePath,
+    network: Network,
+    weights: Floats,
+    preparation: Preparation,
+    memory: Memory | None,
 ) -> None:
     """`weights` has a row for each member."""
     if output_suffix(path, (".onnx", ".c")) == ".c":
         from fastbp.model.export.to_c import written
     else:
         from fastbp.model.export.to_onnx import written
-    content = written(Graph.of(network, weights, preparation), Path(path).stem)
+    content = written(Graph.of(network, weights, preparation, memory), Path(path).stem)
     with atomic_write(path) as file:
         file.write(content)

@@ -13,7 +13,8 @@ from fastbp.files.names import label_text
 from fastbp.model import link as links
 from fastbp.model.columns import Columns
 from fastbp.model.encoding import CELL, FIRST_KNOT, INPUTS, Encoding, Kind
-from fastbp.model.export.values import Value, dense, join, mean, where
+from fastbp.model.export.values import Value, dense, join, look_up, mean, where
+from fastbp.model.memory import Memory
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
 from fastbp.model.targets import Targets
@@ -41,7 +42,9 @@ class Graph(NamedTuple):
     outputs: Value
 
     @classmethod
-    def of(cls, network: Network, weights: Floats, preparation: Preparation) -> Graph:
+    def of(
+        cls, network: Network, weights: Floats, preparation: Preparation, memory: Memory | None
+    ) -> Graph:
         columns, targets, units = preparation.columns, preparation.targets, preparation.units
         texts = {j: names for j, names in columns.categories.items() if _as_numbers(names) is None}
         row = Value("row", columns.count)
@@ -50,6 +53,11 @@ class Graph(NamedTuple):
         inputs = where(np.isnan(inputs), 0, inputs)
         outputs = _mean_output(inputs, network, weights) * units.output_scale + units.output_centre
         outputs = _linked(outputs, preparation.link) + _faults(row, cells, columns)
+        if memory is not None:
+            unchanged = np.eye(1, 1 + outputs.width)
+            table = np.vstack([memory.effects, unchanged])
+            effects = look_up(cells.take(memory.cell), memory.keys, table)
+            outputs = outputs * effects.take(0) + effects.take(np.arange(1, effects.width))
         if targets.classes is not None and outputs.width == 1:
             outputs = join([1 - outputs, outputs])
         return cls(columns, targets, texts, outputs)

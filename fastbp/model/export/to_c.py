@@ -161,6 +161,20 @@ class _Writer:
             case "max":
                 name = self._filled(1, "-INFINITY")
                 self._for_each(first.width, f"{name}[0] = fmax({name}[0], {self.term(first)});")
+            case "look_up":
+                keys, table = map(self._constant, others)
+                key, count, k = (
+                    f"{self._array(first)}[0]",
+                    len(others[0]),
+                    f"k{len(self.statements)}",
+                )
+                self._say(f"long {k} = 0;")
+                self._say(f"for (long step = {1 << count.bit_length() - 1}; step; step /= 2)")
+                self._say(
+                    f"    if ({k} + step < {count} && {keys}[{k} + step] <= {key}) {k} += step;"
+                )
+                self._say(f"if ({keys}[{k}] != {key}) {k} = {count};")
+                return self._filled(value.width, f"{table}[{k} * {value.width} + i]")
             case "dense":
                 inputs, width = self._array(first), value.width
                 matrices = self._constant(others[0].transpose(0, 2, 1))

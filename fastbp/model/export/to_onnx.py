@@ -74,7 +74,8 @@ def written(graph: Graph, name: str) -> bytes:
             writer.output("label", writer.node("Gather", labels, places), kind, shape),
             writer.output("probabilities", values, TensorProto.DOUBLE, table),
         ]
-    opsets = [helper.make_opsetid(*pair) for pair in _OPSETS.items()][: 1 + bool(graph.texts)]
+    domains = sorted({node.domain for node in writer.nodes})
+    opsets = [helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains]
     model = helper.make_model_gen_version(
         helper.make_graph(writer.nodes, name, writer.inputs, outputs, writer.constants),
         opset_imports=opsets,
@@ -134,6 +135,8 @@ class _Writer:
                 return self.node("ReduceSum", *operands, last)
             case "max":
                 return self.node("ReduceMax", *operands, axes=[-1])
+            case "look_up":
+                return self._looked_up(*operands)
             case "dense":
                 inputs, matrices, biases = operands
                 products = self.node("MatMul", inputs, matrices.transpose(0, 2, 1))
@@ -143,6 +146,19 @@ class _Writer:
             case operation if operation in _SPELT_OUT:
                 return self.tensor(_SPELT_OUT[operation](*operands))
         return self.node(_NODES[value.operation], *operands)
+
+    def _looked_up(self, value: Any, keys: Any, table: Any) -> str:
+        is_whole = np.floor(np.minimum(np.maximum(value, keys[0]), keys[-1])) == value
+        whole = self.node("Cast", where(is_whole, value, 2.0**60), to=TensorProto.INT64)
+        places = self.node(
+            "LabelEncoder",
+            self.node("Squeeze", whole, np.array([1])),
+            domain="ai.onnx.ml",
+            keys_int64s=keys.astype(np.int64).tolist(),
+            values_int64s=list(range(len(keys))),
+            default_int64=len(keys),
+        )
+        return self.node("Gather", table, places)
 
     def _row(self) -> str:
         """One matrix or, since a tensor cannot hold both numbers and text, a vector a column."""

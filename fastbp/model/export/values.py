@@ -57,6 +57,11 @@ def join(values: Sequence[Value]) -> Value:
     return values[0] if len(values) == 1 else Value("join", width, tuple(values))
 
 
+def look_up(value: Value, keys: Floats, table: Floats) -> Value:
+    """The row of `table` for the value's place among the sorted, whole `keys`, or else its last."""
+    return Value("look_up", table.shape[1], (value, keys, table))
+
+
 def dense(inputs: Value, matrices: Floats, biases: Floats) -> Value:
     """A layer's net inputs for each member. The matrices are members by units by inputs."""
     return Value("dense", biases.shape[1], (inputs, matrices, biases))
