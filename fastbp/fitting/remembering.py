@@ -24,6 +24,7 @@ from fastbp.model.intervals import Intervals
 from fastbp.model.memory import Memory, can_be_keys, with_effects
 
 _MOST_DISTINCT = 0.8  # of the rows
+_ROWS_FOR_A_VALUE, _FEWEST_VALUES = 40, 4  # with more rows, a network learns a few values itself
 _FIRST_PRIOR, _PRIORS = 1.0, (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)  # the network's worth, in rows
 _LEAST_GAIN, _STANDARD_ERRORS = 0.01, 3.0  # as a share of a constant's loss
 _GLANCE = 200  # rows
@@ -133,13 +134,12 @@ def _effects(sums: Floats, prior: float, shifts: bool) -> Floats:
 
 def _recurring_cells(examples: Examples) -> Iterator[int]:
     columns = examples.columns
-    whole = examples.table[examples.index[:_GLANCE]]
+    glance, rows = examples.table[examples.index[:_GLANCE]], len(examples)
+    few = min(max(rows // _ROWS_FOR_A_VALUE, _FEWEST_VALUES), FEW_CATEGORIES)
     for cell, source in enumerate(columns.sources):
-        if source not in columns.dates and can_be_keys(whole[:, cell]):
+        if source not in columns.dates and can_be_keys(glance[:, cell]):
             values = np.unique(_values(examples, cell))
-            if can_be_keys(values) and FEW_CATEGORIES < len(values) <= _MOST_DISTINCT * len(
-                examples
-            ):
+            if can_be_keys(values) and few < len(values) <= _MOST_DISTINCT * rows:
                 yield cell
 
 

@@ -50,6 +50,11 @@ def test_intervals_are_narrow_for_known_subjects_alone():
     assert np.median(high - low) < np.median(new_high - new_low) / 2
 
 
+def test_a_dozen_numbered_subjects_in_a_small_table():
+    more, true = schools(1000, 2, count=12)
+    assert r2_score(true, fb.fit(*schools(120, 1, count=12)).predict(more)) > 0.7
+
+
 def test_a_class_that_belongs_to_the_subject():
     def labels(table):
         return np.array(["a", "b", "c"])[table.school * 7919 % 101 % 3]
