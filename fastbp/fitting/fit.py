@@ -17,7 +17,7 @@ from fastbp.fitting.course import arranged
 from fastbp.fitting.describing import Findings, report_of
 from fastbp.fitting.options import FitOptions
 from fastbp.fitting.reading import read_examples, row_names
-from fastbp.fitting.remembering import subjects_of, with_memory
+from fastbp.fitting.remembering import values_of, with_memory
 from fastbp.fitting.scores import held_out_score
 from fastbp.fitting.structure import find_times
 from fastbp.fitting.taming import has_extremes, wild_rows, without_coded_targets
@@ -133,7 +133,7 @@ def _newcomers_score(chosen: Chosen, options: FitOptions, mean_weight: float) ->
     examples = chosen.examples
     if chosen.recalled is None or examples.subjects is not None or examples.times is not None:
         return math.nan
-    subjects = subjects_of(examples, chosen.recalled.memory.cell)
+    subjects = values_of(examples, chosen.recalled.memory.cell)[1]
     return _quick_score(replace(examples, subjects=subjects), options, mean_weight)
 
 

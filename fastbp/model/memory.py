@@ -13,7 +13,7 @@ from fastbp.model.intervals import Intervals
 from fastbp.model.targets import Targets
 
 MEMORY_NAMES = tuple(f"memory_{name}" for name in ("cell", "keys", "effects", *Intervals._fields))
-LARGEST_KEY = 2.0**53
+_LARGEST_KEY = 2.0**53
 
 
 class Memory(NamedTuple):
@@ -54,10 +54,10 @@ class Memory(NamedTuple):
         return known, self.effects[places[known]]
 
 
-def can_be_keys(values: Floats) -> bool:
-    """Whether all that are not missing are whole numbers."""
-    return not ((abs(values) > LARGEST_KEY) | (np.floor(values) < values)).any()
+def can_be_keys(values: Floats) -> Any:
+    """Whether all that are not missing are whole numbers; of a matrix, for each column."""
+    return ~((abs(values) > _LARGEST_KEY) | (np.floor(values) < values)).any(axis=0)
 
 
-def with_effects(outputs: Any, effects: Floats) -> Floats:
+def with_effects(outputs: Floats, effects: Floats) -> Floats:
     return np.asarray(outputs * effects[:, :1] + effects[:, 1:])

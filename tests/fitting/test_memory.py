@@ -55,6 +55,11 @@ def test_a_dozen_numbered_subjects_in_a_small_table():
     assert r2_score(true, fb.fit(*schools(120, 1, count=12)).predict(more)) > 0.7
 
 
+def test_subjects_multiply_a_target_that_spans_decades():
+    found = fb.fit(X, np.exp(2 * Y)).predict(MORE)
+    assert r2_score(2 * MORE_Y, np.log(found)) > 0.75
+
+
 def test_a_class_that_belongs_to_the_subject():
     def labels(table):
         return np.array(["a", "b", "c"])[table.school * 7919 % 101 % 3]
