@@ -12,7 +12,9 @@ _OTHER = {".": ",", ",": "."}
 
 def _pattern(point: str) -> re.Pattern[str]:
     group = f"[{_OTHER[point]}{_SPACES}]"
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:,[0-9]{{2}})*{group}[0-9]{{3}})+)"
+    if point == ".":
+        group = f"(?:{group}|(?:,[0-9]{{2}})+,)"  # India's 12,34,567
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)"
     return re.compile(rf"[-+−]?(?:{whole}(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 

@@ -88,3 +88,9 @@ def test_no_ordinary_style_is_refused(tmp_path, separator, point, group):
         cells = zip(*(cells for _, cells in made), strict=True)
         csv.writer(file, delimiter=separator).writerows([["a", "b", "c"], *cells])
     assert list(fb.read_table(tmp_path / "t.csv").to_dict("list").values()) == [v for v, _ in made]
+
+
+def test_groups_of_two_digits_belong_to_indian_numbers_alone(tmp_path):
+    (tmp_path / "t.csv").write_text("a;b\n12,34,567.5;1,23 456\n1,00,000;7,25 000\n")
+    table = fb.read_table(tmp_path / "t.csv", separator=";")
+    assert table.to_dict("list") == {"a": [1234567.5, 100000], "b": ["1,23 456", "7,25 000"]}
