@@ -10,7 +10,13 @@ import numpy as np
 
 import fastbp as fb
 from fastbp._version import NUMERICS
+from fastbp.batch.minibatches import Descent, Lesson
+from fastbp.fitting.options import FitOptions
+from fastbp.fitting.ramps import Ramps
+from fastbp.fitting.reading import read_examples
+from fastbp.model.initial import for_minibatches
 from fastbp.rules import RULES
+from fastbp.rules.minibatch import stride_of
 
 
 def noise(rows, columns):
@@ -96,10 +102,21 @@ def long_filter_digest(dtype):
 def minibatch_digest(dtype):
     X = noise(900, 5)
     X[::9, 0] = np.nan
-    options = {"batch_size": 150, "max_epochs": 4, "hidden": (21, 9), "dtype": dtype}
     skewed, arrays = np.c_[X[:, :2], 1 / (X[:, 2] + 0.01)], []
     for y, loss in ((X[:, 1] + X[:, 3], "absolute"), ((3 * X[:, 1]).astype(int), None)):
-        model = fb.fit(skewed, y, loss=loss, **options)
+        options = FitOptions(loss=loss)
+        examples = read_examples(skewed, y, options.task(None))
+        preparation = Ramps(examples, options).preparation()
+        # NumPy computes the scaling, whose last bits differ between x86 and Arm.
+        preparation = preparation.with_arrays(*(array.round(6) for array in preparation.arrays))
+        network = examples.network((21, 9), "relu", preparation.encoding.n_inputs)
+        loss = options.loss_for(examples.targets)
+        lesson = Lesson.of(examples, network, preparation, loss, None, dtype)
+        start = for_minibatches(network, preparation.encoding, 0, 0)
+        stride = stride_of(fb.NBP())._replace(averaging=0.2, decay=0.1)
+        descent = Descent(lesson, examples.index, 150, stride, start, 0)
+        descent.advance(np.linspace(1, 0, 24), 1)
+        model = fb.Model(network, descent.weights, preparation=preparation)
         arrays += [model.weights, model.outputs(skewed)]
     return digest(*arrays)
 
