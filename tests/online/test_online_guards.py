@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import signals
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 from signals import Stream, linear_plant
@@ -201,6 +201,8 @@ def test_a_step_that_would_overflow_is_not_taken(start):
 
 
 @pytest.mark.filterwarnings("ignore:samples too large")
+@example([1, 1], "tanh", "linear", False, "float64", [(60, 0, 0.375), (1, 0.25, 0)])
+@example([1, 1, 1], "tanh", "linear", False, "float64", [(1, 0, 0), (1, -0.375, 0), (1, -0.75, 0)])
 @given(
     sizes=st.lists(st.integers(1, 10), min_size=2, max_size=4),
     hidden=st.sampled_from(["tanh", "logistic", "relu", "silu", "linear"]),

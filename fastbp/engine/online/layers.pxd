@@ -3,6 +3,8 @@
 # A hidden layer runs across its units: it stores, for each vector of units, the weights from
 # every input. The output layer, which is narrow, runs across its inputs: it stores a row per unit.
 
+from libc.math cimport isfinite
+
 from fastbp.engine.maths.simd cimport LANES, lane_of, mul_add, real, splat, vec
 from fastbp.engine.network.activation cimport Activation, activated, slope
 from fastbp.engine.online.lines cimport add_scaled, inner, power_of
@@ -149,6 +151,18 @@ cdef inline void _move_units(const Stage* stage, Py_ssize_t v, int width, real d
         value = splat(z[i])
         for k in range(width):
             weights[k * inputs + i] = mul_add(value, pulls[k], weights[k * inputs + i])
+
+
+cdef inline bint can_move(const Stack* stack, real distance) noexcept nogil:
+    """`move` multiplies by the inputs last, so tiny ones do not keep it from overflowing."""
+    cdef const Stage* stage = stack.stages
+    cdef Py_ssize_t unit
+    while stage <= stack.last:
+        for unit in range(stage.units):
+            if not isfinite((<real*>stage.delta)[unit] * distance):
+                return False
+        stage += 1
+    return True
 
 
 cdef inline void move(const Stack* stack, real distance) noexcept nogil:

@@ -147,6 +147,8 @@ cdef inline real _learn_linear(Learner* learner, Filter* kalman,
     if levels.waited < settings.window:  # the zeros before a signal are no part of it
         levels.waited += 1
         return 0
+    if not is_moderate(error * error):  # it would overflow the levels
+        return 0
     linear.gather(kalman, y + limited)
     add_scaled(-1, kalman.centre, kalman.vecs, kalman.h)
     covariance.multiply_by(&kalman.P, kalman.h, kalman.product, &doubt)

@@ -53,6 +53,9 @@ cdef inline real update(Learner* learner, nbp.Loudness loudness) noexcept nogil:
     distance = eta * gradient.size
     if guarded and not nbp.is_safe(distance, gradient.power):
         return 0
+    if guarded and not (nbp.is_moderate(distance * distance)
+                        or layers.can_move(&learner.stack, distance)):
+        return 0
     layers.move(&learner.stack, distance)
     return eta
 
