@@ -54,7 +54,8 @@ def open_delimited(path: Path, separator: str | None, encoding: str) -> Source:
 
 
 def _find_separator(lines: list[str]) -> str:
-    dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=",;\t| ")
+    sample = "\n".join(lines).replace("'", "")  # it would try those of 1'250 as quotes
+    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t| ")
     mark = (dialect and dialect.delimiter) or ""
     # In a single column, commas and spaces belong to the numbers or to the name.
     numbers = [j for j, line in enumerate(lines) if is_number(line.strip('"'))]

@@ -94,3 +94,8 @@ def test_groups_of_two_digits_belong_to_indian_numbers_alone(tmp_path):
     (tmp_path / "t.csv").write_text("a;b\n12,34,567.5;1,23 456\n1,00,000;7,25 000\n")
     table = fb.read_table(tmp_path / "t.csv", separator=";")
     assert table.to_dict("list") == {"a": [1234567.5, 100000], "b": ["1,23 456", "7,25 000"]}
+
+
+def test_apostrophes_between_thousands_are_no_quotes(tmp_path):
+    (tmp_path / "t.csv").write_text('a,b\n8\'215\'971.5,red\n-1\'133\'605.5,"say ""hi"""\n')
+    assert fb.read_table(tmp_path / "t.csv").a.tolist() == [8215971.5, -1133605.5]
