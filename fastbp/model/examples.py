@@ -20,12 +20,13 @@ from fastbp.model.hygiene import refuse_summary_rows
 from fastbp.model.network import Network
 from fastbp.model.preparation import Preparation
 from fastbp.model.rows import Rows, distinct, row_hashes, row_weights
-from fastbp.model.scaling import Scaling
+from fastbp.model.scaling import Scaling, checked_sizes
 from fastbp.model.targets import Targets
 
 ClassWeight = Mapping[Any, float] | str | None
 Hidden = Sequence[int] | int
 
+_NEGLIGIBLE = 1e-200  # of the heaviest row's weight; dividing by less could overflow
 _MOST_SORTED_VALUES = 2_000_000  # beyond this, rows are told apart by their hashes
 
 
@@ -73,7 +74,10 @@ class Examples:
         if not weight.any():
             raise ValueError("every row has a weight of zero")
         weighed = self if weight is self.weight else replace(self, weight=weight)
-        return weighed if weight.all() else weighed.take(weight > 0)
+        counts = weight > weight.max() * _NEGLIGIBLE
+        weighed = weighed if counts.all() else weighed.take(counts)
+        checked_sizes(weighed.y)  # of the rows that will be held out, too
+        return weighed
 
     def __len__(self) -> int:
         return len(self.index)

@@ -108,7 +108,8 @@ def read_model(source: FilePath | bytes, one: Callable[..., Any], many: Callable
 def _preparation(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Preparation:
     stored = header["targets"]
     classes = _classes(stored["classes"], stored.get("class_dtype"))
-    targets = Targets(int(stored["count"]), bool(stored["flat"]), _names(stored["names"]), classes)
+    count = whole_number("count", stored["count"], 1, limits.MAX_UNITS)
+    targets = Targets(count, bool(stored["flat"]), _names(stored["names"]), classes)
     scalings = [real_array(name, arrays[name]) for name in _SCALINGS]
     parts = _columns(header["columns"]), targets, Scaling(*scalings[:2]), Scaling(*scalings[2:])
     if "parts" not in arrays:

@@ -27,11 +27,7 @@ class Scaling:
     @classmethod
     def standard(cls, values: Floats, weight: Floats) -> Scaling:
         """Scale to a weighted mean of 0 and standard deviation of 1."""
-        size = np.maximum(np.abs(values).max(axis=0), np.finfo(np.float64).tiny)
-        if size.max(initial=0) > limits.MAX_TABLE_MAGNITUDE:
-            raise ValueError(
-                f"a value of size {size.max():g} is past the limit, {limits.MAX_TABLE_MAGNITUDE}"
-            )
+        size = np.maximum(checked_sizes(values), np.finfo(np.float64).tiny)
         share = weight / weight.sum()
         # Relative to the largest value, so that squares neither overflow nor vanish.
         relative = values / size
@@ -87,3 +83,13 @@ def in_user_units(
         matrix, biases = folded[-1]
         folded[-1] = matrix * outputs.scale[:, None], biases * outputs.scale + outputs.centre
     return folded
+
+
+def checked_sizes(values: Floats) -> Floats:
+    """The largest in each column."""
+    sizes = np.asarray(np.abs(values).max(axis=0))
+    if (size := sizes.max(initial=0)) > limits.MAX_TABLE_MAGNITUDE:
+        raise ValueError(
+            f"a value of size {size:g} is past the limit, {limits.MAX_TABLE_MAGNITUDE}"
+        )
+    return sizes
