@@ -54,7 +54,8 @@ def open_delimited(path: Path, separator: str | None, encoding: str) -> Source:
 
 
 def _find_separator(lines: list[str]) -> str:
-    sample = "\n".join(lines).replace("'", "")  # it would try those of 1'250 as quotes
+    # It does not know these marks of thousands, and would try an apostrophe as a quote.
+    sample = re.sub("['’\xa0\u202f]", "", "\n".join(lines))
     dialect = clevercsv.Detector().detect(sample, delimiters=",;\t| ")
     mark = (dialect and dialect.delimiter) or ""
     # In a single column, commas and spaces belong to the numbers or to the name.
