@@ -85,5 +85,7 @@ def _numbers_its_columns(rows: _Rows, row: int, numeric: list[int]) -> bool:
         return True
     named = any(cell not in MISSING and not is_number(cell) for cell in cells)
     if years or counts or named or (even and len(terms) > 2 and not whole):
-        raise ValueError(f"row {row} may be data, or may name the columns: {_FIX}")
+        raise ValueError(
+            f"row {row} may be data, or may name the columns: check the separator, or {_FIX}"
+        )
     return False

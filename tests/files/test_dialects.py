@@ -15,7 +15,7 @@ import fastbp as fb
 # The decimal mark and the mark of thousands.
 STYLES = [(".", ""), (",", ""), (".", ","), (",", "."), (",", "\xa0"), (".", "'")]
 WORDS = ["red", "dark blue", "a,b", 'say "hi"', "x;y", "größe", "p|q"]
-CAUSES = "may mark decimals or thousands|both look like a header|is neither a header"
+CAUSES = "may mark decimals or thousands|both look like a header|check the separator"
 
 
 def column(random, kind, rows, point, group):
