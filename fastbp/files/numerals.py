@@ -6,7 +6,8 @@ from typing import Any
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 
-_SPACES = " \xa0\u202f'’"
+THOUSANDS_ONLY = "\xa0\u202f'’"  # marks that never separate cells
+_SPACES = " " + THOUSANDS_ONLY
 _OTHER = {".": ",", ",": "."}
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fastbp.files.inputs import Source, block_rows, open_text, stretches
-from fastbp.files.numerals import is_number
+from fastbp.files.numerals import THOUSANDS_ONLY, is_number
 
 
 def open_delimited(path: Path, separator: str | None, encoding: str) -> Source:
@@ -55,7 +55,7 @@ def open_delimited(path: Path, separator: str | None, encoding: str) -> Source:
 
 def _find_separator(lines: list[str]) -> str:
     # It does not know these marks of thousands, and would try an apostrophe as a quote.
-    sample = re.sub("['’\xa0\u202f]", "", "\n".join(lines))
+    sample = re.sub(f"[{THOUSANDS_ONLY}]", "", "\n".join(lines))
     dialect = clevercsv.Detector().detect(sample, delimiters=",;\t| ")
     mark = (dialect and dialect.delimiter) or ""
     # In a single column, commas and spaces belong to the numbers or to the name.

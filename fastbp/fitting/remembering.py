@@ -49,8 +49,8 @@ def with_memory(chosen: Chosen, options: FitOptions) -> Chosen:
         numbers[held.rows] = -1
     alone, unseen = Blocks.around(held.rows, numbers), preparation.in_user_units(held.outputs)
 
-    def told(tally: Tally, prior: float, blocks: Blocks = alone) -> Floats:
-        return with_effects(unseen, tally.effects(tally.apart(blocks), prior))
+    def told(tally: Tally, prior: float, sums: Floats) -> Floats:
+        return with_effects(unseen, tally.effects(sums, prior))
 
     def losses(outputs: Floats) -> Floats:
         return judge.losses(preparation.scaled_targets(outputs, None))
@@ -58,21 +58,25 @@ def with_memory(chosen: Chosen, options: FitOptions) -> Chosen:
     def gain(outputs: Floats) -> float:
         return judge.mean(own - losses(outputs))
 
-    tally = max(_tallies(chosen, cells), key=lambda t: gain(told(t, _FIRST_PRIOR)), default=None)
-    if tally is None:
+    def first_gain(tally: Tally) -> float:
+        return gain(told(tally, _FIRST_PRIOR, tally.apart(alone)))
+
+    if (tally := max(_tallies(chosen, cells), key=first_gain, default=None)) is None:
         return chosen
-    prior = max(_PRIORS, key=lambda each: gain(told(tally, each)))
-    outputs = told(tally, prior)
+    sums = tally.apart(alone)
+    prior = max(_PRIORS, key=lambda each: gain(told(tally, each, sums)))
+    outputs = told(tally, prior, sums)
     if gain(outputs) < least or not judge.beats(losses(outputs), own, _STANDARD_ERRORS):
         return chosen
     # A value that clumps merely share, such as an age, would mislead about new ones.
-    clumps = examples.subjects
-    if clumps is not None and gain(told(tally, prior, Blocks.around(held.rows, clumps))) < -least:
-        return chosen
+    if examples.subjects is not None:
+        strangers = tally.apart(Blocks.around(held.rows, examples.subjects))
+        if gain(told(tally, prior, strangers)) < -least:
+            return chosen
 
     intervals = Intervals.blank(examples.targets)
     if examples.targets.classes is None:
-        known = tally.apart(alone)[:, 0] > 0
+        known = sums[:, 0] > 0
         rows, scaled = held.rows[known], preparation.scaled_targets(outputs[known], None)
         intervals = calibrate(preparation, examples.take(rows), scaled, scaled, options.loss)
     recalled = Recalled(tally.memory(prior, intervals), HeldOut(held.rows, outputs))
