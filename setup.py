@@ -32,8 +32,11 @@ if MSVC:
 # The kernels are small functions that must be inlined into one another, then interleaved.
 TUNING = {
     "clang": "-mllvm -inlinehint-threshold=3000",
-    "gcc": "-finline-limit=4000 --param large-function-growth=2000 --param inline-unit-growth=400 "
-    "--param large-stack-frame-growth=10000 -fschedule-insns -fsched-pressure "
+    "gcc": "--param max-inline-insns-single=2000 --param large-function-growth=2000 "
+    "--param inline-unit-growth=400 --param large-stack-frame-growth=10000 "
+    "-fschedule-insns -fsched-pressure "
+    # Only the kernels, which are marked inline. Inlining the bindings too doubles the build's time.
+    "-fno-inline-functions "
     # Or a short loop over vectors becomes a memcpy, which keeps them out of registers.
     "-fno-tree-loop-distribute-patterns "
     # Cython marks all that a .pxd file holds as inline, and returns unset structs when it raises.
@@ -44,6 +47,7 @@ if CHECKED:
     FLAGS += ["-O1", "-g1", "-fno-wrapv", *SANITIZERS]
 
 ENGINE = Path("fastbp/engine")
+GENERATED = Path("build/checked" if CHECKED else "build/cython")
 # Each file in these folders is a named part of the engine.
 PARTS = {
     "activations": "activations",
@@ -51,6 +55,12 @@ PARTS = {
     "batch_rules": "rules",
     "online_rules": "online/rules",
 }
+
+
+def write_if_changed(path, text):
+    """A newer file would have everything rebuilt."""
+    if not path.exists() or path.read_text("utf-8") != text:
+        path.write_text(text, "utf-8")
 
 
 def write_dispatchers():
@@ -62,9 +72,7 @@ def write_dispatchers():
     for template in ENGINE.glob("*/*.in"):
         text = f"# Written by setup.py from {template.name}.\n"
         text += Tempita.sub(template.read_text("utf-8"), **names)
-        written = template.with_suffix("")
-        if not written.exists() or written.read_text("utf-8") != text:  # or all would be rebuilt
-            written.write_text(text, "utf-8")
+        write_if_changed(template.with_suffix(""), text)
 
 
 def copy_headers():
@@ -83,12 +91,12 @@ class TunedBuild(build_ext):
         super().build_extensions()
 
 
-def extension(name, flags=(), macros=()):
+def extension(name, source, flags=(), macros=(), depends=()):
     return Extension(
         f"fastbp.engine.builds.{name}",
-        [f"fastbp/engine/builds/{name}.pyx"],
+        [source],
         include_dirs=["csrc"],
-        depends=sorted(map(str, Path("csrc").glob("*.h"))),
+        depends=[*sorted(map(str, Path("csrc").glob("*.h"))), *depends],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] * STABLE_ABI
         + [(name, "1") for name in macros],
         extra_compile_args=[*FLAGS, *flags],
@@ -97,13 +105,22 @@ def extension(name, flags=(), macros=()):
     )
 
 
-def engines():
+def renamed(c_source, name):
+    """The path of a C file that compiles the engine as a module of this name."""
+    path = c_source.with_name(f"{name}.c")
+    write_if_changed(path, f'#define PyInit_engine PyInit_{name}\n#include "{c_source.name}"\n')
+    return path.as_posix()
+
+
+def engines(c_source):
+    """Cython writes the engine's C once, and only the compiler's flags differ."""
     chosen = os.environ.get("FASTBP_BUILD")
     for isa, flags in ISA_FLAGS.items():
         for precision, macros in {"f64": [], "f32": ["FASTBP_FLOAT32"]}.items():
             name = f"{isa}_{precision}"
             if not chosen or name in chosen.split(","):
-                yield extension(name, flags, macros + ["FASTBP_SCALAR"] * SCALAR)
+                defined = macros + ["FASTBP_SCALAR"] * SCALAR
+                yield extension(name, renamed(c_source, name), flags, defined, [str(c_source)])
 
 
 def cut_gpu_source(kernel):
@@ -117,9 +134,10 @@ if __name__ == "__main__":  # Cython's worker processes may import this file
     copy_headers()
     write_dispatchers()
     for_gpu = Extension("fastbp.engine.gpu.kernel", ["fastbp/engine/gpu/kernel.pyx"])
-    for_gpu, *modules = cythonize(
-        [for_gpu, extension("cpu"), *engines()],
-        build_dir="build/checked" if CHECKED else "build/cython",
+    for_cpu = Extension("fastbp.engine.bindings.engine", ["fastbp/engine/bindings/engine.pyx"])
+    for_cpu, for_gpu, detector = cythonize(
+        [for_cpu, for_gpu, extension("cpu", "fastbp/engine/builds/cpu.pyx")],
+        build_dir=str(GENERATED),
         nthreads=os.cpu_count(),
         compiler_directives={
             "language_level": 3,
@@ -133,7 +151,7 @@ if __name__ == "__main__":  # Cython's worker processes may import this file
     )
     cut_gpu_source(for_gpu)
     setup(
-        ext_modules=modules,
+        ext_modules=[*engines(Path(for_cpu.sources[0])), detector],
         cmdclass={"build_ext": TunedBuild},
         options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
     )

@@ -1,1 +1,1 @@
-"""The compiled engine, one module per target and precision. Only `fastbp._backend` loads them."""
+"""The compiled engine, for each instruction set and precision. Only `loader.py` imports them."""
