@@ -13,6 +13,9 @@
 #define WIDEST_TILE 3 /* of four rows, in place of a last tile of one vector, which would be slow */
 #endif
 
+/* A tile of one row, as for a single output, needs this many sums to keep the multipliers busy. */
+#define LONE_ROW_VECS 8
+
 /* What a product is added to. A bias is the element of A that follows a row's last. */
 typedef enum { FROM_ZERO, FROM_C, FROM_BIAS } Start;
 
@@ -33,7 +36,7 @@ INLINE void multiply_tile(const Product *p, const real *a, const real *b, real *
                           const int rows, const int vecs) {
     const ptrdiff_t a_row = p->a_row, a_step = p->a_step, b_row = p->b_row, c_row = p->c_row;
     const int add = p->start == FROM_C;
-    vec sum[TILE_ROWS][WIDEST_TILE], across[WIDEST_TILE];
+    vec sum[TILE_ROWS][LONE_ROW_VECS], across[LONE_ROW_VECS];
     ptrdiff_t left = p->depth;
     UNROLL for (int i = 0; i < rows; i++) {
         vec first = splat(p->start == FROM_BIAS ? a[i * a_row + left * a_step] : 0);
@@ -86,7 +89,11 @@ INLINE void multiply_strip(const Product *p, ptrdiff_t column, int last_lanes, c
 
 /* Needs depth >= 1. Each element is one chain of mul_add over t; C is added last. */
 NOINLINE void multiply(const Product *p) {
-    for (ptrdiff_t column = 0; column < p->columns;) {
+    const ptrdiff_t lone_columns = LONE_ROW_VECS * LANES;
+    ptrdiff_t column = 0;
+    for (; p->rows == 1 && column + lone_columns <= p->columns; column += lone_columns)
+        multiply_tile(p, p->a, p->b + column, p->c + column, LANES, 1, LONE_ROW_VECS);
+    while (column < p->columns) {
         ptrdiff_t left = p->columns - column;
         ptrdiff_t vecs_left = (left + LANES - 1) / LANES;
         int vecs = vecs_left == WIDEST_TILE ? WIDEST_TILE : next_share(vecs_left, TILE_VECS);
@@ -106,7 +113,7 @@ NOINLINE void multiply(const Product *p) {
 INLINE void pair_tile(const vec *a, const vec *b, ptrdiff_t stride, ptrdiff_t vecs, vec *sums,
                       ptrdiff_t sums_row, const int rows, const int columns) {
     for (int part = 0; part < LINE_VECS; part++) {
-        vec sum[TILE_ROWS][TILE_VECS], across[TILE_VECS];
+        vec sum[TILE_ROWS][LONE_ROW_VECS], across[LONE_ROW_VECS];
         UNROLL for (int i = 0; i < rows; i++)
             UNROLL for (int j = 0; j < columns; j++) sum[i][j] = splat(0);
         ptrdiff_t v = part;
@@ -127,7 +134,10 @@ INLINE void pair_tile(const vec *a, const vec *b, ptrdiff_t stride, ptrdiff_t ve
 
 INLINE void pair_strip(const vec *a, const vec *b, ptrdiff_t columns, ptrdiff_t stride,
                        ptrdiff_t vecs, vec *sums, const int rows) {
-    for (ptrdiff_t j = 0; j < columns;) {
+    ptrdiff_t j = 0;
+    for (; rows == 1 && j + LONE_ROW_VECS <= columns; j += LONE_ROW_VECS)
+        pair_tile(a, b + j * stride, stride, vecs, sums + j * LINE_VECS, 0, 1, LONE_ROW_VECS);
+    while (j < columns) {
         const vec *next = b + j * stride;
         vec *to = sums + j * LINE_VECS;
         ptrdiff_t sums_row = columns * LINE_VECS;
@@ -164,7 +174,17 @@ NOINLINE void multiply_pairs(const vec *a, ptrdiff_t rows, const vec *b, ptrdiff
     }
 }
 
-#define ZIP(i, half) ((i) / 2 + (half) * (LANES / 2) + (i) % 2 * LANES)
+/* A square is transposed by swapping the off-diagonal blocks of each size. On AVX2 that takes half
+ * the instructions of interleaving, whose shuffles all cross the halves of a register. */
+#define UPPER_ROW(i, size) ((i) & (size) ? (i) - (size) + LANES : (i))
+#define LOWER_ROW(i, size) ((i) & (size) ? (i) + LANES : (i) + (size))
+#define SWAP_BLOCKS(square, size)                                                   \
+    UNROLL for (int i = 0; i < LANES; i++) {                                        \
+        if (i & (size)) continue;                                                   \
+        vec upper = square[i], lower = square[i + (size)];                          \
+        square[i] = SHUFFLE(upper, lower, UPPER_ROW, size);                         \
+        square[i + (size)] = SHUFFLE(upper, lower, LOWER_ROW, size);                \
+    }
 
 INLINE void transpose_square(const real *from, ptrdiff_t from_row, ptrdiff_t rows, real *to,
                              ptrdiff_t to_row) {
@@ -172,14 +192,16 @@ INLINE void transpose_square(const real *from, ptrdiff_t from_row, ptrdiff_t row
     UNROLL for (int i = 0; i < LANES; i++)
         square[i] = i < rows ? *(const vec *)(from + i * from_row) : splat(0);
 #if LANES > 1
-    UNROLL for (int round = 1; round < LANES; round *= 2) {
-        vec zipped[LANES];
-        UNROLL for (int i = 0; i < LANES / 2; i++) {
-            zipped[2 * i] = SHUFFLE(square[i], square[i + LANES / 2], ZIP, 0);
-            zipped[2 * i + 1] = SHUFFLE(square[i], square[i + LANES / 2], ZIP, 1);
-        }
-        UNROLL for (int i = 0; i < LANES; i++) square[i] = zipped[i];
-    }
+    SWAP_BLOCKS(square, 1)
+#endif
+#if LANES > 2
+    SWAP_BLOCKS(square, 2)
+#endif
+#if LANES > 4
+    SWAP_BLOCKS(square, 4)
+#endif
+#if LANES > 8
+    SWAP_BLOCKS(square, 8)
 #endif
     UNROLL for (int i = 0; i < LANES; i++) *(vec *)(to + i * to_row) = square[i];
 }
