@@ -23,15 +23,20 @@ cdef struct Covariance:
     real* root
     real* growth
 
-cdef struct Strip:
-    vec* rows
+cdef struct Sweep:
+    Py_ssize_t size
+    vec* strips
     vec* mirror
     const real* root
     const real* h
-    vec across[LINE_VECS]  # its own columns of the root
-    vec own_h[LINE_VECS]
     vec growth
     bint grows
+
+cdef struct Strip:
+    vec* rows
+    vec across[LINE_VECS]  # its own columns of the root
+    vec own_h[LINE_VECS]
+    vec sums[2][LINE_VECS]  # of the even rows, and of the odd ones
 
 
 cdef inline Py_ssize_t covariance_reals(Py_ssize_t size) noexcept nogil:
@@ -64,53 +69,80 @@ cdef inline void clear_covariance(const Covariance* P) noexcept nogil:
     P.growth[0] = 1
 
 
-cdef inline void _add_row(Strip strip, Py_ssize_t i, bint mirrors, vec* sums) noexcept nogil:
-    cdef Py_ssize_t k, at
-    cdef vec value, down = splat(strip.root[i]), h = splat(strip.h[i])
+cdef inline void _add_row(Sweep sweep, Strip* strips, Py_ssize_t count, Py_ssize_t mirrored,
+                          Py_ssize_t i, int parity) noexcept nogil:
+    """Row i of `count` strips, of which the first `mirrored` are below the diagonal there."""
+    cdef Py_ssize_t s, k, at
+    cdef vec value, down = splat(sweep.root[i]), h = splat(sweep.h[i])
+    cdef vec mirror
     for k in range(LINE_VECS):
         at = i * LINE_VECS + k
-        value = mul_sub(down, strip.across[k], strip.rows[at])
-        strip.rows[at] = value = value * strip.growth if strip.grows else value
-        sums[k] = mul_add(h, value, sums[k])
-        if mirrors:
-            strip.mirror[at] = mul_add(strip.own_h[k], value, strip.mirror[at])
+        mirror = sweep.mirror[at] if mirrored else splat(0)
+        for s in range(count):
+            value = mul_sub(down, strips[s].across[k], strips[s].rows[at])
+            strips[s].rows[at] = value = value * sweep.growth if sweep.grows else value
+            strips[s].sums[parity][k] = mul_add(h, value, strips[s].sums[parity][k])
+            if s < mirrored:
+                mirror = mul_add(strips[s].own_h[k], value, mirror)
+        if mirrored:
+            sweep.mirror[at] = mirror
 
 
-cdef inline void _add_rows(Strip strip, Py_ssize_t first, Py_ssize_t end, bint mirrors, vec* even,
-                           vec* odd) noexcept nogil:
+cdef inline void _add_rows(Sweep sweep, Strip* strips, Py_ssize_t count, Py_ssize_t mirrored,
+                           Py_ssize_t first, Py_ssize_t end) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(first, end - 1, 2):
-        _add_row(strip, i, mirrors, even)
-        _add_row(strip, i + 1, mirrors, odd)
+        _add_row(sweep, strips, count, mirrored, i, 0)
+        _add_row(sweep, strips, count, mirrored, i + 1, 1)
     if (end - first) & 1:
-        _add_row(strip, end - 1, mirrors, even)
+        _add_row(sweep, strips, count, mirrored, end - 1, 0)
+
+
+cdef inline void _sweep_strips(Sweep sweep, Py_ssize_t line, Py_ssize_t lines, bint halved,
+                               vec* product) noexcept nogil:
+    """One strip or two, from this one on. Two share the loads of each row's factors."""
+    cdef Strip strips[2]
+    cdef Py_ssize_t s, k, at, n = sweep.size
+    cdef Py_ssize_t first = line * LINE_REALS if halved else 0
+    for s in range(lines):
+        at = (line + s) * LINE_VECS
+        strips[s].rows = sweep.strips + at * n
+        for k in range(LINE_VECS):
+            strips[s].across[k] = (<const vec*>sweep.root)[at + k]
+            strips[s].own_h[k] = (<const vec*>sweep.h)[at + k]
+            strips[s].sums[0][k] = strips[s].sums[1][k] = splat(0)
+    if not halved:
+        _add_rows(sweep, strips, lines, 0, 0, n)
+    elif lines == 1:
+        _add_rows(sweep, strips, 1, 0, first, min(first + LINE_REALS, n))
+        _add_rows(sweep, strips, 1, 1, min(first + LINE_REALS, n), n)
+    else:
+        first += LINE_REALS
+        _add_rows(sweep, strips, 1, 0, first - LINE_REALS, first)
+        _add_rows(sweep, strips, 2, 1, first, min(first + LINE_REALS, n))
+        _add_rows(sweep, strips, 2, 2, min(first + LINE_REALS, n), n)
+    for s in range(lines):
+        for k in range(LINE_VECS):
+            product[(line + s) * LINE_VECS + k] = strips[s].sums[0][k] + strips[s].sums[1][k]
 
 
 cdef inline void _sweep(const Covariance* P, const real* h, vec* product, bint grows,
                         bint halved) noexcept nogil:
-    cdef vec even[LINE_VECS]
-    cdef vec odd[LINE_VECS]
-    cdef Py_ssize_t line, i, k, end, n = P.size, lines = vecs_for(n) // LINE_VECS
-    cdef Strip strip
-    strip.rows, strip.root, strip.h = <vec*>P.strips, P.root, h
-    strip.growth, strip.grows = splat(P.growth[0]), grows
+    cdef Py_ssize_t line = 0, i, n = P.size, lines = vecs_for(n) // LINE_VECS
+    cdef vec* strips = <vec*>P.strips
     # The mirror image's partial sums, for all rows but the first line's, lie above the diagonal.
-    strip.mirror = strip.rows + ((lines - 1) * n - LINE_REALS) * LINE_VECS
+    cdef vec* mirror = strips + ((lines - 1) * n - LINE_REALS) * LINE_VECS
+    cdef Sweep sweep = Sweep(n, strips, mirror, P.root, h, splat(P.growth[0]), grows)
     if halved:
-        clear(strip.mirror + LINE_REALS * LINE_VECS, (n - LINE_REALS) * LINE_VECS)
-    for line in range(lines):
-        for k in range(LINE_VECS):
-            strip.across[k] = (<const vec*>P.root)[line * LINE_VECS + k]
-            strip.own_h[k] = (<const vec*>h)[line * LINE_VECS + k]
-            even[k] = odd[k] = splat(0)
-        end = min((line + 1) * LINE_REALS, n) if halved else n
-        _add_rows(strip, line * LINE_REALS if halved else 0, end, False, even, odd)
-        _add_rows(strip, end, n, True, even, odd)
-        for k in range(LINE_VECS):
-            product[line * LINE_VECS + k] = even[k] + odd[k]
-        strip.rows += n * LINE_VECS
+        clear(mirror + LINE_REALS * LINE_VECS, (n - LINE_REALS) * LINE_VECS)
+    while LINE_VECS <= 2 and line + 2 <= lines:  # or else the registers are too few
+        _sweep_strips(sweep, line, 2, halved, product)
+        line += 2
+    while line < lines:
+        _sweep_strips(sweep, line, 1, halved, product)
+        line += 1
     for i in range(LINE_REALS, n if halved else 0):
-        (<real*>product)[i] += fold(strip.mirror + i * LINE_VECS, LINE_VECS)
+        (<real*>product)[i] += fold(mirror + i * LINE_VECS, LINE_VECS)
 
 
 cdef inline flattened _sweep_by_kind(const Covariance* P, const vec* h,
