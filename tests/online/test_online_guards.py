@@ -202,6 +202,7 @@ def test_a_step_that_would_overflow_is_not_taken(start):
 
 @pytest.mark.filterwarnings("ignore:samples too large")
 @example([1, 1], "tanh", "linear", False, "float64", [(60, 0, 0.375), (1, 0.25, 0)])
+@example([1, 1], "tanh", "linear", False, "float64", [(1, -0.375, 0), (60, -1, 0), (1, 0.25, 0)])
 @example([1, 1, 1], "tanh", "linear", False, "float64", [(1, 0, 0), (1, -0.375, 0), (1, -0.75, 0)])
 @given(
     sizes=st.lists(st.integers(1, 10), min_size=2, max_size=4),

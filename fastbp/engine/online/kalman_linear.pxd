@@ -6,9 +6,9 @@ from libc.string cimport memcpy
 
 cimport fastbp.engine.online.covariance as covariance
 from fastbp.engine.maths.algebra cimport clear
-from fastbp.engine.maths.simd cimport REAL_EPSILON, apart, mul_add, real, vec
+from fastbp.engine.maths.simd cimport REAL_EPSILON, REAL_MAX, apart, mul_add, real, vec
 from fastbp.engine.online.kalman_state cimport ROUND, Filter, Levels, Settings
-from fastbp.engine.online.lines cimport add_scaled, inner, within
+from fastbp.engine.online.lines cimport add_scaled, inner, magnitude, within
 from fastbp.engine.online.stream_step cimport is_moderate
 
 
@@ -56,6 +56,9 @@ cdef inline apart end_round(Filter* kalman, const Settings* settings) noexcept n
         diagonal += covariance.variance(&kalman.P, i) * (peaks[i] + off_centre * off_centre)
     # hᵀPh is rounded like this sum. A tone without noise would take R below that, and P with it.
     levels.least_noise = REAL_EPSILON * (1000 * diagonal + 100 * REAL_EPSILON * levels.target_peak)
+    if not is_moderate(magnitude(levels.least_noise)):  # P is far too large for these inputs
+        levels.least_noise = 0
+        doubt_everything(kalman)
     clear(kalman.sums, kalman.vecs)
     clear(kalman.squares, kalman.vecs)
     levels.target_sum = levels.target_squares = levels.learnt = 0
@@ -117,10 +120,14 @@ cdef inline void adapt_haste(Filter* kalman, real error, real spread) noexcept n
     """Forget faster while that would have made the errors smaller."""
     cdef Levels* levels = kalman.levels
     cdef real foreseen = inner(kalman.drift, 1, kalman.h, kalman.vecs)
-    levels.drift_power += (foreseen * foreseen / spread - levels.drift_power) / 64
-    if levels.drift_power > 0:
-        levels.haste *= 1 + <real>0.02 * within(
-            error * foreseen / (spread * <real>sqrt(levels.drift_power)), -2, 2)
+    cdef real power = foreseen * foreseen / spread
+    if not is_moderate(power):
+        clear(kalman.drift, kalman.vecs)
+        return
+    levels.drift_power += (power - levels.drift_power) / 64
+    cdef real scale = spread * <real>sqrt(levels.drift_power)
+    if 0 < scale <= REAL_MAX:
+        levels.haste *= 1 + <real>0.02 * within(error * foreseen / scale, -2, 2)
     levels.haste = within(levels.haste, 0.125, 16)
     add_scaled((error - foreseen) / spread, kalman.product, kalman.vecs, kalman.drift)
 

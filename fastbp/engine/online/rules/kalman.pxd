@@ -111,6 +111,7 @@ cdef inline real _step(Learner* learner, Filter* kalman, real error, real doubt,
     if not (doubt >= 0 and spread > 0 and is_moderate(spread)
             and is_moderate(error * error / spread * inner(root, 1, root, kalman.vecs))):
         clear(root, kalman.vecs)
+        clear(kalman.product, kalman.vecs)
         return 0
     _move(learner, error / spread, <const real*>kalman.product)
     return doubt / spread
@@ -161,9 +162,10 @@ cdef inline real _learn_linear(Learner* learner, Filter* kalman,
     linear.gather(kalman, y + limited)
     add_scaled(-1, kalman.centre, kalman.vecs, kalman.h)
     covariance.multiply_by(&kalman.P, kalman.h, kalman.product, &doubt)
+    cdef real sound_doubt = doubt if doubt > 0 else 0  # and not NaN, if Ph overflowed
     # Less noise than the rounding of hᵀPh would leave P with a negative variance along h.
-    usual = max(doubt, 0) + max(linear.noise_of(levels, error, max(doubt, 0)) / weight,
-                                1000 * REAL_EPSILON * doubt)
+    usual = sound_doubt + max(linear.noise_of(levels, error, sound_doubt) / weight,
+                              1000 * REAL_EPSILON * doubt)
     spread = max(usual, error * error / 25)  # an outlier is a sample with more noise
     share = _step(learner, kalman, error, doubt, spread)
     linear.settle(kalman, before)
@@ -261,16 +263,18 @@ cdef inline apart withdraw_guess(Learner* learner, bint is_plausible) noexcept n
     add_scaled(-1, kalman.centre, kalman.vecs, kalman.h)
     covariance.multiply_by(&kalman.P, kalman.h, kalman.product, &doubt)
     clear(<vec*>kalman.P.root, kalman.vecs)
-    cdef bint is_afresh = not doubt > 0  # P then has no direction to give
+    cdef bint is_afresh = not (doubt > 0 and is_moderate(doubt))  # P then has no direction to give
     if is_afresh:
         memcpy(kalman.product, kalman.h, kalman.vecs * sizeof(vec))
         doubt = inner(kalman.h, 1, kalman.h, kalman.vecs)
     elif is_plausible and guess * guess > <real>(SIGNIFICANT * SIGNIFICANT) * doubt:
         return
-    if doubt > 0 and is_moderate(guess * guess / doubt):
-        _move(learner, -guess / doubt, <const real*>kalman.product)
+    cdef real distance = guess / doubt
+    cdef real length = inner(kalman.product, 1, kalman.product, kalman.vecs)
+    if doubt > 0 and is_moderate(guess * distance) and is_moderate(distance * length * distance):
+        _move(learner, -distance, <const real*>kalman.product)
         if not is_afresh:  # so that the sample can undo the move, if the guess was right after all
-            covariance.add_doubt(&kalman.P, guess / doubt, <const real*>kalman.product)
+            covariance.add_doubt(&kalman.P, distance, <const real*>kalman.product)
         if kalman.levels.centred > 0:
             _set_offset(unit, &kalman)
 
