@@ -80,6 +80,7 @@ class AdaptiveFilter(Learner):
         self._line = DelayLine.of(np.zeros(wiring.past_shape, dtype))
         self._fed_back = DelayLine.of(np.zeros(wiring.fed_back_shape, dtype))
         self._level_parts = wiring.level_parts
+        self._reads_signal_as_it_is = wiring.is_plain and not wiring.keep_level
         self._mean = RunningMean(np.zeros(wiring.past_shape[1:]), 0)
 
     def _open(self, network: Network, rule: Rule, standardised: bool) -> None:
@@ -156,30 +157,37 @@ class AdaptiveFilter(Learner):
         return wiring.shaped(results, targets.shape)
 
     def _process_usual(self, x: Any, d: Any) -> tuple[Array, Array] | None:
-        """A short block that needs no conversion. Does nothing and returns None in any rare case.
+        """A short block of real numbers. Does nothing and returns None in any rare case.
 
         The general path would cost a real-time caller more than the filtering.
         """
         with self._lock:
-            wiring, engine, line = self._wiring, self._engine, self._line
+            engine, line, shape = self._engine, self._line, x.shape
             if not (
                 self._unsettled is None
-                and wiring.is_plain
-                and not wiring.keep_level
+                and self._reads_signal_as_it_is
                 and type(d) is np.ndarray
-                and x.dtype == d.dtype == line.memory.dtype
-                and x.ndim == line.memory.ndim
-                and x.shape == d.shape == wiring.shape_of(len(x))
-                and 0 < len(x) <= self._block_size
+                and x.dtype.kind in "iuf"
+                and d.dtype.kind in "iuf"
+                and shape == d.shape != ()
+                and shape[1:] == line.memory.shape[1:]
+                and 0 < shape[0] <= self._block_size
             ):
                 return None
-            d, noticed = converted(d, self._dtype), engine.noticed()
-            y, e = np.empty_like(d), np.empty_like(d)
+            dtype = line.memory.dtype
+            d = converted(d, dtype)
+            if self._wiring.delay:
+                earlier, recent = self._inputs(x, d, slice(0, len(x)))
+            else:
+                earlier = line.past if self._sliding else None
+                x = recent = converted(x, dtype)
+            y, e = np.empty(shape, dtype), np.empty(shape, dtype)
+            noticed = engine.noticed()
             self._marked = {"_line": line}
             engine.mark()
             self._in_call = True
             try:
-                done = engine.run(*self._inputs(x, d, slice(0, len(x))), y, d, e)
+                done = engine.run(earlier, recent, y, d, e)
                 if done == d.size and engine.noticed() == noticed:
                     self._line, self._in_call = line.extended(x), False
                     return y, e
@@ -214,8 +222,7 @@ class AdaptiveFilter(Learner):
         """`process` for one sample. Returns its output, or a bank's array of them."""
         delay = self._wiring.delay
         if (
-            self._wiring.is_plain
-            and not self._wiring.keep_level
+            self._reads_signal_as_it_is
             and self._channels is None
             and self._unsettled is None
             and isinstance(x, float)
@@ -266,7 +273,7 @@ class AdaptiveFilter(Learner):
     def _inputs(self, signal: Array, targets: Array, part: slice) -> tuple[Array | None, Array]:
         wiring, stretch = self._wiring, partial(self._line.followed_by, signal)
         part = wiring.samples_of(part)
-        if wiring.delay or not self._sliding:  # or else the engine will notice
+        if wiring.delay or not wiring.is_plain:  # or else the engine will notice
             require_finite("x", signal, part, self._dtype)
         newest, stop = part.start + wiring.taps - 1, part.stop + wiring.taps - 1
         if self._sliding:

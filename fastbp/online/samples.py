@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from fastbp import _checks, limits
 from fastbp.online.state import Array
@@ -38,11 +38,13 @@ def _as_real_numbers(name: str, values: ArrayLike) -> Array:
     return values
 
 
-def converted(values: Array, dtype: str) -> Array:
+def converted(values: Array, dtype: DTypeLike) -> Array:
     """A form that the engine reads. What is too large for `dtype` becomes infinite."""
     flags = values.flags
     if values.dtype == dtype and flags.c_contiguous and flags.aligned:
         return values
+    if values.dtype.kind != "f":  # no integer overflows, and `errstate` costs a microsecond
+        return values.astype(dtype, order="C")
     with np.errstate(over="ignore"):
         return values.astype(dtype, order="C")
 

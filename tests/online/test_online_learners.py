@@ -312,6 +312,29 @@ def test_the_curve_of_lms_settles_where_theory_says():
     )
 
 
+@pytest.mark.parametrize("kind", ["int16", "uint8", "float32", ">f8"])
+@pytest.mark.parametrize(("taps", "delay"), [(1, 0), (8, 0), (8, 2), (300, 0), (300, 2)])
+def test_short_blocks_of_any_real_kind_give_the_bits_of_one_call(kind, taps, delay):
+    x, d = np.random.default_rng(0).integers(0, 200, (2, 10, 160)).astype(kind)
+    adaptive = fb.AdaptiveFilter(taps, delay=delay)
+    outputs = [adaptive.process(*block)[0] for block in zip(x, d, strict=True)]
+    whole = fb.AdaptiveFilter(taps, delay=delay).process(x.ravel().tolist(), d.ravel().tolist())
+    assert np.array_equal(np.concatenate(outputs), whole[0])
+
+
+@pytest.mark.filterwarnings("ignore:samples too large")
+@pytest.mark.parametrize("adapt", [True, False])
+@pytest.mark.parametrize("taps", [8, 300])
+def test_a_short_block_with_a_bad_reference_is_named_and_undone(taps, adapt):
+    x, d = np.random.default_rng(0).normal(size=(2, 160))
+    adaptive = fb.AdaptiveFilter(taps)
+    adaptive.process(np.r_[x, 1e200], np.r_[d, 0])  # so that a second overflow is no news
+    untouched = adaptive.copy()
+    with pytest.raises(ValueError, match=r"sample 150: x\[150\] is NaN"):
+        adaptive.process(np.where(np.arange(160) == 150, np.nan, x), d, adapt=adapt)
+    assert np.array_equal(adaptive.process(x, d), untouched.process(x, d))
+
+
 @pytest.mark.parametrize("delay", [0, 3, 700])
 def test_steps_and_blocks_agree_as_the_delay_line_wraps(delay):
     x, d = np.random.default_rng(0).normal(size=(2, 3000))

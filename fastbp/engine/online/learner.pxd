@@ -36,6 +36,7 @@ cdef struct Rule:
     bint guarded  # wants the guards of guards.pxd around its update
     real low, high  # the targets that they let through
     Py_ssize_t memory_reals  # that it keeps from one sample to the next
+    Py_ssize_t table_bytes  # for constants, which are zeros at first, and neither saved nor undone
     # A rule that keeps its own delay lines takes whole blocks, of so many inputs a sample.
     Run run
     Py_ssize_t inputs
@@ -62,6 +63,7 @@ cdef struct Learner:
     vec* probe
     real* memory  # the rule's own, or NULL
 
+    void* tables  # the rule's own
     vec* raw_input
     real miss  # the first output's error, as it came
     vec* direction  # the errors to learn from
@@ -72,6 +74,7 @@ cdef inline Rule make_rule(const void* settings, size_t settings_bytes) noexcept
     cdef Rule rule
     rule.kernel, rule.settings = -1, stored(settings, settings_bytes)
     rule.guarded, rule.low, rule.high, rule.memory_reals = False, -INFINITY, INFINITY, 0
+    rule.table_bytes = 0
     rule.run, rule.inputs = NULL, 0
     return rule
 
@@ -97,6 +100,7 @@ cdef inline size_t _lay_out(Learner* learner, const Shape* shape, const Rule* ru
     cdef Layer layer
     cdef int level
     cdef vec* flowing = _vecs(&end, input_vecs)
+    learner.tables = _take(&end, rule.table_bytes, 1)
     learner.raw_input = _vecs(&end, input_vecs)
     learner.direction = _vecs(&end, output_vecs)
     learner.believed = _vecs(&end, output_vecs)

@@ -71,7 +71,7 @@ cdef inline void _recentre(const Filter* fir, Py_ssize_t reference) noexcept nog
     cdef Py_ssize_t k
     for k in range(BLOCK):
         shifts[k] = line.mean - line.centre
-    transform(&fir.roots, shifts, shifts, &change)
+    transform(fir.roots, shifts, shifts, &change)
     for k in range(fir.partitions):
         add_scaled(-1, <vec*>&change, 2 * BLOCK_VECS, <vec*>&parts[k].inputs)
     fir.levels.offset += (line.mean - line.centre) * _gain(fir, reference)
@@ -121,7 +121,7 @@ cdef inline void _move_along(const Filter* fir, Py_ssize_t reference) noexcept n
         parts[k].inputs = parts[k - 1].inputs
     for v in range(2 * BLOCK_VECS):
         centred[v] = (<vec*>line.samples)[v] - splat(line.centre)
-    transform(&fir.roots, <real*>centred, <real*>centred + <Py_ssize_t>BLOCK, &parts.inputs)
+    transform(fir.roots, <real*>centred, <real*>centred + <Py_ssize_t>BLOCK, &parts.inputs)
     memcpy(line.samples, line.samples + <Py_ssize_t>BLOCK, BLOCK * sizeof(real))
 
 
@@ -205,7 +205,7 @@ cdef inline void prepare_outputs(const Filter* fir) noexcept nogil:
                 set_bin(&outputs, v, plus_product(bin_of(&outputs, v),
                                                   bin_of(&parts[k].filters[<int>MAIN], v),
                                                   bin_of(&parts[k - 1].inputs, v)))
-    transform_back(&fir.roots, &outputs, True, fir.shared.late)
+    transform_back(fir.roots, &outputs, True, fir.shared.late)
     for v in range(BLOCK_VECS):
         (<vec*>fir.shared.late)[v] = (<vec*>fir.shared.late)[v] + splat(constant)
 

@@ -3,7 +3,7 @@
 
 cimport fastbp.engine.online.long.blocks as blocks
 cimport fastbp.engine.online.stream_step as nbp
-from fastbp.engine.maths.fourier cimport BLOCK, find_roots
+from fastbp.engine.maths.fourier cimport BLOCK, Roots
 from fastbp.engine.maths.simd cimport LANES, REAL_MAX, mul_add, real, splat, vec
 from fastbp.engine.online.guards cimport (
     explains_targets, extrapolates, has_foreseen_targets, note_sample,
@@ -23,8 +23,9 @@ cdef inline bint _can_square(real value) noexcept nogil:
     return nbp.is_moderate(value * value)
 
 
-cdef inline void _take_in(const Filter* fir, nbp.Guards* guards, const real* x, Py_ssize_t step,
-                          Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+cdef inline Py_ssize_t _take_in(const Filter* fir, nbp.Guards* guards, const real* x,
+                                Py_ssize_t step, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    """Returns the place of a sample that is not finite, or else `count`."""
     cdef Py_ssize_t reference, n
     cdef Line* line
     cdef real value
@@ -33,8 +34,11 @@ cdef inline void _take_in(const Filter* fir, nbp.Guards* guards, const real* x, 
         for n in range(count):
             value = x[n * step + reference]
             if not _can_square(value):
+                if not magnitude(value) <= REAL_MAX:
+                    return n
                 value, guards.saw_overflow = line.centre, 1
             line.samples[BLOCK + first + n] = value
+    return count
 
 
 cdef inline void _respond(const Filter* fir, Py_ssize_t first, vec* outputs) noexcept nogil:
@@ -95,20 +99,19 @@ cdef inline Py_ssize_t _run(Learner* learner, Block block) noexcept nogil:
     cdef nbp.Guards guards = learner.guards[0]
     cdef real outputs[BLOCK]
     cdef real y
-    cdef bint ready = False, heard
-    cdef Py_ssize_t done = 0, first, count, n, at
+    cdef bint heard
+    cdef Py_ssize_t done = 0, first, count, n, at, finite
     open_filter(&fir, learner)
     while done < block.count:
         first = <Py_ssize_t>within(fir.levels.filled, 0, BLOCK - 1)
         count = min(block.count - done, BLOCK - first)
-        if not ready and (first + count == BLOCK or not fir.levels.begun):
-            find_roots(&fir.roots)
-            ready = True
         if not fir.levels.begun:
             fir.levels.offset = fir.bias[0]
             blocks.begin(&fir)
             blocks.prepare_outputs(&fir)
-        _take_in(&fir, &guards, block.x + done * block.x_step, block.x_step, first, count)
+        finite = _take_in(&fir, &guards, block.x + done * block.x_step, block.x_step, first, count)
+        if finite < count:
+            return done + finite
         for n in range(first // (TOGETHER * LANES), (first + count - 1) // (TOGETHER * LANES) + 1):
             _respond(&fir, n * TOGETHER * LANES, <vec*>outputs + n * TOGETHER)
         for n in range(first, first + count):
@@ -147,5 +150,6 @@ cdef inline Py_ssize_t _run(Learner* learner, Block block) noexcept nogil:
 cdef inline Rule describe(Settings settings) noexcept nogil:
     cdef Rule rule = make_rule(&settings, sizeof(settings))
     rule.memory_reals = filter_reals(<Py_ssize_t>settings.taps, <Py_ssize_t>settings.references)
+    rule.table_bytes = sizeof(Roots)
     rule.run, rule.inputs = _run, <Py_ssize_t>settings.references
     return rule

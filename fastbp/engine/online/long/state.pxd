@@ -1,6 +1,6 @@
 # What a long filter remembers. Files store it as it lies here: change the layout only with them.
 
-from fastbp.engine.maths.fourier cimport BLOCK, BLOCK_VECS, Roots, Spectrum
+from fastbp.engine.maths.fourier cimport BLOCK, BLOCK_VECS, Roots, Spectrum, find_roots
 from fastbp.engine.maths.simd cimport REAL_EPSILON, real, vec
 from fastbp.engine.online.learner cimport Learner
 
@@ -53,7 +53,7 @@ cdef struct Filter:
     Py_ssize_t taps, references, partitions  # the last for each reference
     real* weights
     real* bias
-    Roots roots
+    const Roots* roots
 
 
 cdef inline Py_ssize_t partitions_for(Py_ssize_t taps) noexcept nogil:
@@ -66,8 +66,11 @@ cdef inline Py_ssize_t filter_reals(Py_ssize_t taps, Py_ssize_t references) noex
 
 
 cdef inline void open_filter(Filter* fir, const Learner* learner) noexcept nogil:
-    """All but the roots, which only the end of a block needs."""
     cdef const Settings* settings = <const Settings*>learner.settings
+    cdef Roots* roots = <Roots*>learner.tables
+    if roots.first[0][1] == 0:  # at the first call
+        find_roots(roots)
+    fir.roots = roots
     fir.shared = <Shared*>learner.memory
     fir.levels = &fir.shared.levels
     fir.taps, fir.references = <Py_ssize_t>settings.taps, <Py_ssize_t>settings.references

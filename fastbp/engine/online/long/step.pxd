@@ -50,7 +50,7 @@ cdef inline void transform_weights(const Filter* fir, Py_ssize_t j, Spectrum* to
     cdef real taps[BLOCK]
     memset(taps, 0, sizeof(taps))
     memcpy(taps, weights_of(fir, j), taps_of(fir, j) * sizeof(real))
-    transform(&fir.roots, taps, NULL, to)
+    transform(fir.roots, taps, NULL, to)
 
 
 cdef inline void _add_up(const Filter* fir, Sums* sums) noexcept nogil:
@@ -75,10 +75,10 @@ cdef inline real _errors_left(const Filter* fir, Spectrum* outputs) noexcept nog
     """Turn more outputs into the errors that they would leave, and return the power of those."""
     cdef vec left[BLOCK_VECS]
     cdef Py_ssize_t v
-    transform_back(&fir.roots, outputs, True, <real*>left)
+    transform_back(fir.roots, outputs, True, <real*>left)
     for v in range(BLOCK_VECS):
         left[v] = ((<vec*>fir.shared.errors)[v] - left[v]) * (<vec*>fir.shared.heard)[v]
-    transform(&fir.roots, NULL, <real*>left, outputs)
+    transform(fir.roots, NULL, <real*>left, outputs)
     return power_of(left, BLOCK_VECS)
 
 
@@ -113,7 +113,7 @@ cdef inline void _move_main(const Filter* fir, Py_ssize_t j, const Spectrum* err
     for v in range(BLOCK_VECS):
         set_bin(&moved, v, against(_scaled(bin_of(errors, v), trust[v]),
                                    _scaled(bin_of(&part.inputs, v), part.variance[v])))
-    transform_back(&fir.roots, &moved, False, change)
+    transform_back(fir.roots, &moved, False, change)
     for i in range(taps_of(fir, j)):
         weights[i] += change[i]
     transform_weights(fir, j, &moved)
@@ -143,9 +143,9 @@ cdef inline void _move_shadow(Partition* part, const Spectrum* pull) noexcept no
 cdef inline void _cut_shadow(const Filter* fir, Py_ssize_t j, real* taps) noexcept nogil:
     """Back to the partition's taps, which are written too."""
     cdef Spectrum* shadow = &partition(fir, j).filters[<int>SHADOW]
-    transform_back(&fir.roots, shadow, False, taps)
+    transform_back(fir.roots, shadow, False, taps)
     memset(taps + taps_of(fir, j), 0, (BLOCK - taps_of(fir, j)) * sizeof(real))
-    transform(&fir.roots, taps, NULL, shadow)
+    transform(fir.roots, taps, NULL, shadow)
 
 
 cdef inline void _take_shadow(const Filter* fir, Py_ssize_t j) noexcept nogil:
@@ -185,7 +185,7 @@ cdef inline void learn_block(const Filter* fir) noexcept nogil:
                           + power_of(<vec*>fir.shared.errors, BLOCK_VECS))
     levels.shadow_level = <real>0.9 * levels.shadow_level + _errors_left(fir, &sums.shadow)
     _errors_left(fir, &sums.drift)
-    transform(&fir.roots, NULL, fir.shared.errors, &errors)
+    transform(fir.roots, NULL, fir.shared.errors, &errors)
     cdef vec floor = splat(<real>0.01 * total_of(sums.power, BLOCK_VECS) / <real>BLOCK)
     if total_of(sums.power, BLOCK_VECS) <= <real>BLOCK * sums.rounding:  # the shadow then holds
         floor = splat(REAL_MAX)
