@@ -1,6 +1,6 @@
 """Compare training rules from the same starts, with intervals and paired tests.
 
-Dataset: `fastbp compare xor parity --rules bbp abb lbfgs -n 1000 --restarts`,
+Examples: `fastbp compare xor parity --rules bbp abb lbfgs -n 1000 --restarts`,
 `fastbp compare sincos --rules bbp:max_growth=1.5,2,4 -n 1000 -o mu.tex`, and
 `fastbp compare suite --rules mine:MyRule adam lbfgs --tune -o tables.tex --plot-profile p.pdf`.
 """
@@ -13,7 +13,13 @@ from fastbp import _checks
 from fastbp.cli import _batch_options, _rule_options
 from fastbp.cli._rule_options import Written
 from fastbp.comparison.comparison import PLOTS, RECORD_PLOTS, Comparison, check_plot
-from fastbp.comparison.experiment import DEFAULT_RULES, compare, expand_rules, label_of
+from fastbp.comparison.experiment import (
+    DEFAULT_RULES,
+    compare,
+    default_rules,
+    expand_rules,
+    label_of,
+)
 from fastbp.comparison.measures import MEASURES, measures_of
 from fastbp.comparison.ranges import BUDGET
 from fastbp.comparison.standings import check_measure
@@ -45,13 +51,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         metavar="RULE",
         help=f"all, or NAME[:SETTING=VALUE[,VALUE...]] named from {_rule_options.RULE_NAMES} "
-        f"(default: {' '.join(DEFAULT_RULES)})",
+        f"(default: {' '.join(DEFAULT_RULES)}; on mini-batches, all)",
     )
     parser.add_argument("--baseline", metavar="RULE", help="test against this one, not all pairs")
     parser.add_argument("--confidence", type=float, default=0.95, help="(default: 0.95)")
     parser.add_argument("--full", action="store_true", help="show every table and test")
     parser.add_argument(
         "--measure",
+        type=lambda name: name.replace("_", " "),
         choices=MEASURES,
         help="for --summary and the profile (default: each problem's)",
     )
@@ -135,7 +142,7 @@ def _contestants(
 ) -> tuple[dict[str, Rule], dict[str, Any]]:
     """The rules by label, and the options of `compare` that name them."""
     found: list[tuple[Written, Rule]] = []
-    names = expand_rules(args.rules or DEFAULT_RULES, problems, args.device)
+    names = expand_rules(args.rules or default_rules(problems), problems, args.device)
     for written in map(Written.parse, names):
         rules = [written.to_tune()] if args.tune else written.combinations()
         found += [(written, rule) for rule in rules]

@@ -1,6 +1,6 @@
 """Train many networks on one problem, and summarise how they ended.
 
-Dataset: `fastbp trials xor --rule bbp -n 100000`, and
+Examples: `fastbp trials xor --rule bbp -n 100000`, and
 `fastbp trials table.csv --target y -n 1000 -o trials.csv`.
 """
 

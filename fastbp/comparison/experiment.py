@@ -40,7 +40,7 @@ def compare(
     | str
     | Iterable[Problem | Stack | str]
     | Mapping[str, Problem | Stack | str],
-    rules: Iterable[Rule | str] | Mapping[str, Rule | str] = DEFAULT_RULES,
+    rules: Iterable[Rule | str] | Mapping[str, Rule | str] | None = None,
     n: int = 100,
     *,
     seed: int = 0,
@@ -62,7 +62,7 @@ def compare(
 
     problems, rules: objects or built-in names. A dict gives them labels of your own. "suite",
         "paper" and "minibatch" stand for those groups of problems, and "all" for the rules that
-        can train them.
+        can train them. The default rules are bbp, abb, rprop and lbfgs; on mini-batches, all.
     restarts: True or False, for all rules alike. "own" leaves each its default in `run_trials`.
     tune: True tunes each rule on each problem, as `tune` does. A dict does too, and gives the
         rules of those labels ranges of your own.
@@ -78,6 +78,8 @@ def compare(
     ranges = tune if isinstance(tune, Mapping) else {} if _checks.flag("tune", tune) else None
     device = _checks.choice("device", device, DEVICES)
     expand_all = partial(expand_rules, problems=list(named_problems.values()), device=device)
+    if rules is None:
+        rules = default_rules(named_problems.values())
     named_rules = _labelled(
         "rule", rules, resolve_trial_rule, partial(label_of, tuned=ranges is not None), expand_all
     )
@@ -119,6 +121,11 @@ def compare(
             trials = run(replace(plan, curve_trials=CURVE_TRIALS), n, checkpoint=folder)
         batches[name][label] = trials
     return Comparison(batches, baseline, confidence, tunings or None)
+
+
+def default_rules(problems: Iterable[Problem | Stack]) -> Sequence[str]:
+    """The names of the rules to compare, if none are given."""
+    return ("all",) if any(each.batch_size for each in problems) else DEFAULT_RULES
 
 
 def expand_rules(

@@ -118,7 +118,7 @@ class Targets:
     def spread(self, mean: Floats, members: Iterable[Floats], count: int) -> Floats:
         """The standard deviation of the members' outputs, shaped like values or probabilities."""
         if count == 1:
-            raise ValueError("a spread needs several members: fit with starts=5, for example")
+            raise ValueError("a spread needs several members: fit with starts=5 (--starts 5)")
         spread = np.zeros_like(mean)
         for outputs in members:
             spread = np.hypot(spread, outputs - mean)

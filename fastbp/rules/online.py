@@ -46,7 +46,9 @@ class NBP(Rule):
         if problem.loss != "squared":
             raise ValueError(f"nbp minimises the squared error, not {problem.loss}")
         if problem.penalty:
-            raise ValueError("nbp cannot apply a penalty; give the problem penalty=0")
+            raise ValueError(
+                "nbp cannot apply a penalty on full batches: give a batch size, or a penalty of 0"
+            )
         weight = problem.sample_weight
         if weight is not None and np.ptp(weight[weight > 0]):
             raise ValueError("nbp cannot weigh rows unequally: its step cancels a row's weight")

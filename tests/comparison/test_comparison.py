@@ -249,3 +249,9 @@ def test_labels_stay_text_in_a_plot(tmp_path):
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         fb.compare({title: "xor"}, {label: "bbp"}, 5).plot("solved", tmp_path / "plot.svg")
     assert {title, label} <= set(ET.parse(tmp_path / "plot.svg").getroot().itertext())
+
+
+def test_the_default_rules_suit_mini_batches():
+    result = fb.compare(fb.problems.sincos(batch_size=5, max_epochs=5, test=0.25), n=4)
+    assert set(result.batches["sincos"]) == {"nbp", "adam", "sgd", "sgd-bb"}
+    assert str(result.summary("test_error")) == str(result.summary("test error"))
