@@ -31,7 +31,8 @@ def held_out_score(held: Dataset, outputs: Floats, options: FitOptions) -> float
         scaling = Scaling.standard(y, held.weight)
         y = scaling.apply(y)
         outputs = scaling.apply(outputs)
-    return Scorer(held, y, np.arange(len(held)), options).score(outputs)
+    with np.errstate(over="ignore"):  # targets that hardly differ may score minus infinity
+        return Scorer(held, y, np.arange(len(held)), options).score(outputs)
 
 
 def score_texts(held: Dataset, outputs: Floats, options: FitOptions) -> list[str]:

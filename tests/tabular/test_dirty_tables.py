@@ -220,6 +220,16 @@ CELLS = {
 }
 
 
+def fit_with_real_targets(X, y, **options):
+    """`fit`, which is told that a distant target is real if it asks."""
+    try:
+        return fb.fit(X, y, **options)
+    except ValueError as error:
+        if "if it is real, give missing=()" not in str(error):
+            raise
+    return fb.fit(X, y, missing=(), **options)
+
+
 @settings(max_examples=settings().max_examples // 2)
 @given(st.data(), st.lists(st.sampled_from(sorted(CELLS)), min_size=1, max_size=3))
 def test_generated_dirty_tables_give_finite_predictions_or_a_value_error(data, kinds):
@@ -244,7 +254,7 @@ def test_generated_dirty_tables_give_finite_predictions_or_a_value_error(data, k
         )
     )
     try:
-        model = fb.fit(X, y, max_epochs=5, **options)
+        model = fit_with_real_targets(X, y, max_epochs=5, **options)
     except ValueError as error:
         assert re.search("no column can|total or mean|held out|two rows", str(error))  # noqa: PT017
         return
