@@ -48,12 +48,16 @@ class Preprocessor:
 
     @classmethod
     def standard(
-        cls, dataset: Dataset, loss: str | None = None, link: Floats | None = None
+        cls,
+        dataset: Dataset,
+        loss: str | None = None,
+        link: Floats | None = None,
+        inputs: Scaling | None = None,
     ) -> Preprocessor:
         """One that standardises the inputs, and the targets of a regression, after any `link`."""
         columns = dataset.columns
         link = links.for_loss(dataset.targets.n_outputs, loss) if link is None else link
-        inputs = Scaling.for_inputs(dataset.inputs, dataset.weight)
+        inputs = inputs or Scaling.for_inputs(dataset.inputs, dataset.weight)
         outputs = output_scaling(dataset, loss, link)
         return cls(columns, dataset.targets, inputs, outputs, dataset.encoding, link)
 

@@ -10,6 +10,8 @@ import numpy as np
 from fastbp._checks import Floats
 from fastbp.data.dataset import Dataset
 from fastbp.preprocessing import link as links
+from fastbp.preprocessing.preprocessor import Preprocessor
+from fastbp.preprocessing.scaling import Scaling
 from fastbp.tabular.options import FitOptions
 from fastbp.tabular.reading.duplicates import with_independent_duplicates, with_near_duplicates
 from fastbp.tabular.training.executor import JobExecutor
@@ -52,6 +54,18 @@ class FitProblem:
     @property
     def loss(self) -> str:
         return self.options.loss_for(self.dataset.targets)
+
+    @cached_property
+    def input_scaling(self) -> Scaling:
+        """The one that standardises the inputs of all the rows, without transforms."""
+        return Scaling.for_inputs(self.dataset.inputs, self.dataset.weight)
+
+    def standard_preprocessor(
+        self, rows: Dataset, loss: str | None = None, link: Floats | None = None
+    ) -> Preprocessor:
+        """`Preprocessor.standard` for some or all of its rows. Candidates share the work on all."""
+        inputs = self.input_scaling if rows is self.dataset else None
+        return Preprocessor.standard(rows, loss, link, inputs)
 
     @cached_property
     def link(self) -> Floats:

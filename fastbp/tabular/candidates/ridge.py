@@ -69,7 +69,7 @@ def _validated_line(problem: FitProblem, best: Proposal) -> Proposal | None:
     chosen = evenly(DENSE_VALUES // dataset.encoding.n_inputs, len(dataset))
     sample = dataset if len(chosen) == len(dataset) else dataset.take(chosen)
     splits = Splits(best.splits.training[:, chosen], best.splits.held[:, chosen])
-    preprocessor = Preprocessor.standard(sample)
+    preprocessor = problem.standard_preprocessor(sample)
     if sample is not dataset:  # contests need the targets on the scale of all the rows
         scaling = output_scaling(dataset, None, preprocessor.link)
         preprocessor = replace(preprocessor, outputs=scaling)

@@ -138,7 +138,7 @@ def _with_relevance(plan: Plan, problem: FitProblem, found: Validated) -> Plan:
 
 def preprocessors_for(dataset: Dataset, problem: FitProblem) -> list[Preprocessor]:
     """One that clips any outlying inputs; then, if an input is skewed, one that evens that out."""
-    standard = Preprocessor.standard(dataset, problem.options.loss, problem.link)
+    standard = problem.standard_preprocessor(dataset, problem.options.loss, problem.link)
     if problem.options.is_linear:
         return [standard]
     encoding = standard.encoding
