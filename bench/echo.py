@@ -40,12 +40,13 @@ def measure(quick: bool) -> Iterator[Figure]:
         "fastbp": lambda: fb.AdaptiveFilter(TAPS).process(x, microphone),
         "Speex": partial(speex, x, microphone),
     }
-    blocks = list(np.stack([x, microphone]).reshape(2, -1, 160).swapaxes(0, 1).astype(float))
-    contenders["in blocks of 160"] = partial(_in_blocks, [tuple(each) for each in blocks])
+    blocks = list(zip(x.reshape(-1, 160), microphone.reshape(-1, 160), strict=True))
+    contenders["in blocks of 160"] = partial(_in_blocks, blocks)
     seconds = time_interleaved(contenders, quick)
     for name in contenders:
         yield Figure.of(f"a sample, {name}", seconds[name] / len(x) * 1e9, "ns")
-    del seconds["in blocks of 160"]
+    in_blocks = {"fastbp": seconds.pop("in blocks of 160"), "Speex": seconds["Speex"]}
+    yield speed_up("in blocks of 160", in_blocks, at_least(1.5))
     yield speed_up("a sample", seconds, at_least(1), f"Cancelling echo with {TAPS:,} taps")
 
 

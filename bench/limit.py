@@ -28,6 +28,9 @@ def measure(quick: bool) -> Iterator[Figure]:
         (random_problem((64, 100, 10), 1797), 1, at_least(65)),
         (random_problem((10, 32, 32, 1), 20_000), 1, None),
         (random_problem((784, 128, 10), 5000), 1, None),
+        (random_problem((9, 15, 1), 1100), 1, at_least(85)),
+        (random_problem((60, 90, 12), 1500), 1, at_least(85)),
+        (random_problem((700, 120, 10), 4001), 1, at_least(85)),
     ]
     for problem, count, _ in cases:
         weights = np.array([problem.initial_weights(0, trial) for trial in range(count)])

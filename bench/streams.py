@@ -69,7 +69,7 @@ def _nlms(taps, samples, loop, peer_filter, quick):
     seconds["padasip"] *= samples / PADASIP_SAMPLES
     for contender in contenders:
         yield _speed(f"{name}, {contender}", samples, seconds[contender])
-    for peer, target in (("Numba", 1), ("padasip", 100)):
+    for peer, target in (("Numba", 1.3), ("padasip", 100)):
         yield speed_up(name, {key: seconds[key] for key in ("fastbp", peer)}, at_least(target))
 
 
@@ -112,7 +112,7 @@ def _kalman(samples, loops, quick):
     for name, contenders in {"Kalman, 32 taps": linear, "Kalman, 10-16-1": extended}.items():
         seconds = time_interleaved(contenders, quick)
         yield _speed(name, samples, seconds["fastbp"])
-        yield speed_up(name, seconds, at_least(2), f"Learning online: {name}")
+        yield speed_up(name, seconds, at_least(2.5), f"Learning online: {name}")
 
 
 def _bank(loops, quick):

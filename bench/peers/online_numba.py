@@ -115,8 +115,7 @@ def guarded_nbp(inputs, units):
 
 
 @numba.njit(fastmath=True, error_model="numpy", inline="always")
-def _kalman_step(P, h, product, w, error, noise, growth):
-    n = len(w)
+def _kalman_step(n, P, h, product, w, error, noise, growth):
     spread = noise
     for i in range(n):
         total = 0.0
@@ -131,18 +130,28 @@ def _kalman_step(P, h, product, w, error, noise, growth):
             P[i, j] = (P[i, j] - gain * product[j]) * growth
 
 
+@numba.njit(inline="always")
+def _aligned(count):
+    """Zeros that start a cache line. Numba's own arrays may split each AVX-512 vector in two."""
+    memory = np.zeros(count + 8)
+    start = -np.int64(memory.ctypes.data // 8) % 8
+    return memory[start : start + count]
+
+
 def rls(taps, forgetting, prior):
     """A function of (rows, d) that returns y. It has no guards."""
 
     @numba.njit(fastmath=True, error_model="numpy")
     def run(rows, d):
-        P, w, product, y = prior * np.eye(taps), np.zeros(taps), np.empty(taps), np.empty(len(d))
+        P = _aligned(taps * taps).reshape(taps, taps)
+        P[:] = prior * np.eye(taps)
+        w, product, y = _aligned(taps), _aligned(taps), np.empty(len(d))
         for n in range(len(d)):
             output = 0.0
             for i in range(taps):
                 output += w[i] * rows[n, i]
             y[n] = output
-            _kalman_step(P, rows[n], product, w, d[n] - output, forgetting, 1 / forgetting)
+            _kalman_step(taps, P, rows[n], product, w, d[n] - output, forgetting, 1 / forgetting)
             if n % 16 == 0:  # rounding would otherwise make it lopsided, and then unstable
                 for i in range(taps):
                     for j in range(i):
@@ -156,10 +165,14 @@ def extended_kalman(inputs, units, prior):
     """A function of (rows, d, flat weights) that returns y. It has no guards and no scaling."""
     first = units * (inputs + 1)
     size = first + units + 1
+    padded = -(-size // 8) * 8
 
     @numba.njit(fastmath=True, error_model="numpy")
     def run(rows, d, w):
-        P, h, product, y = prior * np.eye(size), np.ones(size), np.empty(size), np.empty(len(d))
+        P = _aligned(size * padded).reshape(size, padded)
+        P[:, :size] = prior * np.eye(size)
+        h, product, y = _aligned(size), _aligned(size), np.empty(len(d))
+        h[size - 1] = 1
         noise = 1.0
         for n in range(len(d)):
             output = w[size - 1]
@@ -175,7 +188,7 @@ def extended_kalman(inputs, units, prior):
                     h[at + i] = delta * rows[n, i]
             y[n], error = output, d[n] - output
             noise += (error * error - noise) / 64
-            _kalman_step(P, h, product, w, error, noise, 1.0)
+            _kalman_step(size, P, h, product, w, error, noise, 1.0)
             for i in range(size if n % 16 == 15 else 0):
                 P[i, i] += 16e-4 * noise * (P[i, i] < prior)
         return y
