@@ -21,6 +21,8 @@ def fold(text: str) -> str:
 
 def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
     """Positions of the `wanted` names. An exact match wins over one by `fold`."""
+    if not (wanted := list(wanted)):  # folding thousands of names is slow
+        return []
     exact: dict[str, list[int]] = {}
     folded: dict[str, list[int]] = {}
     for position, name in enumerate(names):
