@@ -44,6 +44,7 @@ SECTIONS = (
     "echo",
     "tables",
     "boosting",
+    "coverage",
     "surrogates",
     "groups",
     "files",
