@@ -143,6 +143,13 @@ def test_what_a_card_cannot_run_is_refused_by_name(host, cause):
     assert not host.launches
 
 
+def test_an_optax_rule_is_refused_by_name(host):
+    rule = fb.Optax(pytest.importorskip("optax").lion, learning_rate=0.01)
+    with pytest.raises(ValueError, match=r'device="cuda".*Optax rules, such as .*lion'):
+        fb.run_trials(XOR, rule, 5, device="cuda")
+    assert not host.launches
+
+
 def test_a_comparison_refuses_before_its_first_batch(host):
     with pytest.raises(ValueError, match="too large for the lane layout"):
         fb.compare(["xor", "font"], "bbp", 5, device="cuda")
