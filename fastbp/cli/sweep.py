@@ -110,7 +110,8 @@ def _grid(args: argparse.Namespace) -> tuple[Rule, dict[str, Any]]:
 
 
 def _spaced(values: Range, points: int, present: object) -> Any:
-    """Points from end to end of the range: whole numbers, if the setting's `present` value is."""
+    """Points across the range: whole numbers, if its ends and the setting's `present` value are."""
     space = np.geomspace if values.low > 0 else np.linspace
     spaced = space(values.low, values.high, points)
-    return np.unique(spaced.round().astype(int)) if isinstance(present, int) else spaced
+    is_whole = all(isinstance(each, int) for each in (values.low, values.high, present))
+    return np.unique(spaced.round().astype(int)) if is_whole else spaced

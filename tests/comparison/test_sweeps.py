@@ -115,6 +115,21 @@ def test_the_command(tmp_path, monkeypatch, capsys):
         assert message in capsys.readouterr().err
 
 
+def test_a_range_is_rounded_only_between_whole_ends(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "whole_default.py").write_text(
+        "import fastbp as fb\n"
+        "class Descent(fb.CustomRule):\n"
+        "    rate = 1\n"
+        "    def step(self, state, weights, error, gradient):\n"
+        "        return weights - self.rate * gradient\n"
+    )
+    for ends, expected in [("0.01..1", [0.01, 0.1, 1]), ("1..5", [1, 2, 5])]:
+        command = f"sweep xor --rule whole_default.py:Descent:rate={ends} --points 3 -n 1 -o a.csv"
+        assert main(command.split()) == 0
+        np.testing.assert_allclose(pd.read_csv("a.csv").rate, expected)
+
+
 def test_candidates_run_side_by_side_with_the_bits_of_their_own_batches():
     rules = [fb.RBBP(1e-3), fb.RBBP(1e-4, 2.0), fb.RBBP(1e-5), fb.RBBP(1e-6, 3.0)]
     sizes = []
