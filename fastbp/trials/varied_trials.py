@@ -55,6 +55,11 @@ def checked_values(setup: Setup, settings: Mapping[str, ArrayLike]) -> dict[str,
             raise ValueError(
                 f"trials of {setup.rule.name} cannot vary {name!r}; choose from {', '.join(known)}"
             )
+        if not (values is None or np.isscalar(values) or hasattr(values, "__getitem__")):
+            raise TypeError(
+                f"{name} needs a list of numbers, such as [0.1, 1] or np.geomspace(0.1, 1, 16), "
+                f"not a {type(values).__name__}"
+            )
         floats = _checks.float_array(name, values)
         given = np.asarray(values)
         if given.dtype == object and None in given:

@@ -96,6 +96,12 @@ def test_bad_input(call, message):
         call()
 
 
+@pytest.mark.parametrize("values", [fb.Range(0.1, 1), {0.1, 1}])
+def test_values_that_are_no_list_are_named(values):
+    with pytest.raises(TypeError, match=f"rate needs a list .* not a {type(values).__name__}"):
+        fb.sweep(XOR, "bp", {"rate": values})
+
+
 def test_the_command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     command = "sweep xor --rule adam:rate=0.01..1:beta1=0.5 --vary gain=1,2 --points 3 -n 2"
