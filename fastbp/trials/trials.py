@@ -392,7 +392,7 @@ class Trials:
             [{"rule": self.rule.label, **self.summary()}],
             title=f"{problem.name} ({problem.network}): {what}".lstrip(),
             notes=[
-                f"{len(self):,} trials{restarts}: {ends}.",
+                f"{_counted(len(self), 'trial')}{restarts}: {ends}.",
                 *([f"Each trial has its own {varied}."] if varied else []),
                 *notes_on_test_rows(problem),
                 f"Seed {self.seed}; fastbp {self.version}, {self.target}, {problem.dtype}.",
@@ -443,8 +443,13 @@ def notes_on_test_rows(problem: Problem | Stack) -> list[str]:
     if isinstance(problem, Problem):
         tested = len(problem.compiled_test.training.X)
         trained = len(problem.compiled.training.X)
-        rows = f"{tested:,} rows apart from the {trained:,} trained on"
+        rows = f"{_counted(tested, 'row')} apart from the {trained:,} trained on"
     return [f"Test figures are medians, of {kept_weights_name([problem])}, on {rows}."]
+
+
+def _counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "1,000 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _describe(values: NDArray[Any]) -> dict[str, Any]:

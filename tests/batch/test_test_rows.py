@@ -103,3 +103,9 @@ def test_bad_test_rows_are_refused(build, test, message):
 def test_without_test_rows_there_is_no_test_error():
     with pytest.raises(AttributeError, match="no test rows"):
         _ = fb.run_trials(fb.problems.xor(), n=1).test_error
+
+
+def test_the_notes_count_one_trial_and_one_row():
+    notes = fb.run_trials(fb.problems.xor().replace(test=0.25), "bp", 1).table().notes
+    assert notes[0].startswith("1 trial: ")
+    assert "on 1 row apart from the 3 trained on" in notes[1]
