@@ -149,7 +149,13 @@ class Network:
         return pairs
 
     def flatten(self, pairs: Iterable[tuple[ArrayLike, ArrayLike]]) -> Floats:
-        """The inverse of `unflatten`."""
+        """The inverse of `unflatten`. A network without biases ignores those given."""
+        pairs = list(pairs)
+        if len(pairs) != len(self.layers):
+            raise ValueError(
+                f"a {self} network needs a pair (matrix, biases) for each layer: "
+                f"{len(self.layers)}, not {len(pairs)}"
+            )
         blocks = []
         for layer, (matrix, biases) in zip(self.layers, pairs, strict=True):
             shape = np.shape(matrix)
@@ -158,6 +164,8 @@ class Network:
                     f"expected a matrix of {layer.units} units by {layer.inputs} inputs, "
                     f"not shape {shape}"
                 )
+            if np.size(biases) != np.prod(shape[:-1]):
+                raise ValueError(f"expected biases of shape {shape[:-1]}, not {np.shape(biases)}")
             block = np.concatenate([matrix, np.reshape(biases, (*shape[:-1], 1))], axis=-1)
             blocks.append(block[..., : layer.columns].reshape(*shape[:-2], layer.n_weights))
         flat = self.shape_weights(np.concatenate(blocks, axis=-1), several=True)

@@ -187,3 +187,11 @@ def test_unflatten_takes_a_matrix(bias):
         np.testing.assert_array_equal(together[0][3], alone[0])
         np.testing.assert_array_equal(together[1][3], alone[1])
     np.testing.assert_array_equal(network.flatten(pairs), weights)
+
+
+def test_flatten_names_what_does_not_fit():
+    first, last = XOR.unflatten(W[0])
+    with pytest.raises(ValueError, match="for each layer: 2, not 1"):
+        XOR.flatten([first])
+    with pytest.raises(ValueError, match=r"biases of shape \(2,\), not \(1,\)"):
+        XOR.flatten([(first[0], last[1]), last])
