@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -92,7 +92,12 @@ class CustomStepper:
 
     def _start(self, rows: NDArray[np.intp]) -> State:
         extra = self._running(rows, 2 * self._steps) if self._start_takes_trials else {}
-        return self._checked(self._rule.start(self._weights[rows], **extra), rows)
+        state = self._rule.start(self._weights[rows], **extra)
+        if not isinstance(state, Mapping):
+            raise TypeError(
+                f"{self._rule.name}.start must return a dict of arrays, not {type(state).__name__}"
+            )
+        return self._checked(state, rows)
 
     def _running(self, rows: NDArray[np.intp], call: int) -> dict[str, RunningTrials]:
         """The keyword argument that tells the rule of those trials, in the call of that number."""

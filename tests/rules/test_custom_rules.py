@@ -63,3 +63,15 @@ def test_a_checkpoint_refuses_an_edited_rule(tmp_path):
     fb.run_trials(XOR, HeavyBall(), 3, checkpoint=tmp_path)
     with pytest.raises(ValueError, match="rule"):
         fb.run_trials(XOR, Edited(), 3, checkpoint=tmp_path)
+
+
+def test_a_start_that_returns_no_dict_is_named():
+    class Bare(fb.CustomRule):
+        def start(self, weights):
+            return np.zeros_like(weights)
+
+        def step(self, state, weights, error, gradient):
+            return weights
+
+    with pytest.raises(TypeError, match=r"Bare\.start must return a dict of arrays, not ndarray"):
+        fb.train(XOR, Bare())
