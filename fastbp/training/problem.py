@@ -252,7 +252,11 @@ class Problem(Objective):
         return Stack.checked(cls, options, training, validation, penalty, test, split_seed)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some of the constructor's arguments changed."""
+        """A copy with some of the constructor's arguments changed.
+
+        Rows that a fraction held out are no longer in X: a new `split_seed` does not draw them
+        again, and a new `test` fraction is drawn from the training rows alone.
+        """
         return replace(self, **self.options.with_defaults_renewed(changes))
 
     def __getstate__(self) -> dict[str, Any]:
