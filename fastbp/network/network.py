@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastbp import _checks, limits
@@ -139,34 +138,14 @@ class Network:
 
         Given a row of weights for each of many networks, each array has a first axis over them.
         """
+        from fastbp.network.matrices import as_pairs
+
         flat = _checks.finite("weights", self.shape_weights(weights, several=True))
-        pairs = []
-        for layer in self.layers:
-            own = flat[..., layer.offset : layer.offset + layer.n_weights]
-            block = own.reshape(*flat.shape[:-1], layer.units, layer.columns)
-            biases = block[..., -1].copy() if self.bias else np.zeros(block.shape[:-1])
-            pairs.append((block[..., : layer.inputs].copy(), biases))
-        return pairs
+        return as_pairs(self.layers, flat)
 
     def flatten(self, pairs: Iterable[tuple[ArrayLike, ArrayLike]]) -> Floats:
         """The inverse of `unflatten`. A network without biases ignores those given."""
-        pairs = list(pairs)
-        if len(pairs) != len(self.layers):
-            raise ValueError(
-                f"a {self} network needs a pair (matrix, biases) for each layer: "
-                f"{len(self.layers)}, not {len(pairs)}"
-            )
-        blocks = []
-        for layer, (matrix, biases) in zip(self.layers, pairs, strict=True):
-            shape = np.shape(matrix)
-            if shape[-2:] != (layer.units, layer.inputs):
-                raise ValueError(
-                    f"expected a matrix of {layer.units} units by {layer.inputs} inputs, "
-                    f"not shape {shape}"
-                )
-            if np.size(biases) != np.prod(shape[:-1]):
-                raise ValueError(f"expected biases of shape {shape[:-1]}, not {np.shape(biases)}")
-            block = np.concatenate([matrix, np.reshape(biases, (*shape[:-1], 1))], axis=-1)
-            blocks.append(block[..., : layer.columns].reshape(*shape[:-2], layer.n_weights))
-        flat = self.shape_weights(np.concatenate(blocks, axis=-1), several=True)
+        from fastbp.network.matrices import as_flat
+
+        flat = self.shape_weights(as_flat(self.layers, list(pairs)), several=True)
         return _checks.finite("weights", flat)
