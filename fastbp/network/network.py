@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastbp import _checks, limits
@@ -139,26 +138,14 @@ class Network:
 
         Given a row of weights for each of many networks, each array has a first axis over them.
         """
+        from fastbp.network.matrices import as_pairs
+
         flat = _checks.finite("weights", self.shape_weights(weights, several=True))
-        pairs = []
-        for layer in self.layers:
-            own = flat[..., layer.offset : layer.offset + layer.n_weights]
-            block = own.reshape(*flat.shape[:-1], layer.units, layer.columns)
-            biases = block[..., -1].copy() if self.bias else np.zeros(block.shape[:-1])
-            pairs.append((block[..., : layer.inputs].copy(), biases))
-        return pairs
+        return as_pairs(self.layers, flat)
 
     def flatten(self, pairs: Iterable[tuple[ArrayLike, ArrayLike]]) -> Floats:
-        """The inverse of `unflatten`."""
-        blocks = []
-        for layer, (matrix, biases) in zip(self.layers, pairs, strict=True):
-            shape = np.shape(matrix)
-            if shape[-2:] != (layer.units, layer.inputs):
-                raise ValueError(
-                    f"expected a matrix of {layer.units} units by {layer.inputs} inputs, "
-                    f"not shape {shape}"
-                )
-            block = np.concatenate([matrix, np.reshape(biases, (*shape[:-1], 1))], axis=-1)
-            blocks.append(block[..., : layer.columns].reshape(*shape[:-2], layer.n_weights))
-        flat = self.shape_weights(np.concatenate(blocks, axis=-1), several=True)
+        """The inverse of `unflatten`. A network without biases ignores those given."""
+        from fastbp.network.matrices import as_flat
+
+        flat = self.shape_weights(as_flat(self.layers, list(pairs)), several=True)
         return _checks.finite("weights", flat)
