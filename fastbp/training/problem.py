@@ -252,11 +252,10 @@ class Problem(Objective):
         return Stack.checked(cls, options, training, validation, penalty, test, split_seed)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some of the constructor's arguments changed.
-
-        Rows that a fraction held out are no longer in X: a new `split_seed` does not draw them
-        again, and a new `test` fraction is drawn from the training rows alone.
-        """
+        """A copy with some of the constructor's arguments changed. X holds no test rows."""
+        reseeded = changes.get("split_seed", self.split_seed) != self.split_seed
+        if reseeded and self.test is not None and "X" not in changes:
+            raise ValueError("its test rows are already drawn: give split_seed to a new problem")
         return replace(self, **self.options.with_defaults_renewed(changes))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -109,3 +109,11 @@ def test_the_notes_count_one_trial_and_one_row():
     notes = fb.run_trials(fb.problems.xor().replace(test=0.25), "bp", 1).table().notes
     assert notes[0].startswith("1 trial: ")
     assert "on 1 row apart from the 3 trained on" in notes[1]
+
+
+def test_a_copy_refuses_a_seed_that_would_leave_its_split_as_it_is():
+    whole = fb.problems.sincos()
+    first, second = (whole.replace(test=0.3, split_seed=seed) for seed in (0, 1))
+    assert not np.array_equal(first.test.X, second.test.X)
+    with pytest.raises(ValueError, match="test rows are already drawn"):
+        first.replace(split_seed=1)
