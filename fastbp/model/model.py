@@ -200,11 +200,13 @@ class Model:
         cells = self.preparation.columns.cells(X)
         outputs = self.outputs_of_cells(cells)
         low, high = interval(self.uncertainty, self.preparation, cells, outputs, level)
-        if self.subject_effects is not None:
+        own = self._uncertainty_of_subjects
+        # With too few held-out rows of known subjects, theirs keep the wider intervals.
+        if self.subject_effects is not None and own is not None and own.reaches(level):
             known, _ = self.subject_effects.look_up(cells)
             if known.any():
-                own = self._uncertainty_of_subjects, self.preparation
-                low[known], high[known] = interval(*own, cells[known], outputs[known], level)
+                ends = interval(own, self.preparation, cells[known], outputs[known], level)
+                low[known], high[known] = ends
         return low, high
 
     def outside(self, X: Any) -> NDArray[np.bool_]:

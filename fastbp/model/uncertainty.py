@@ -52,6 +52,10 @@ class Uncertainty(NamedTuple):
         """That of one or some of many models."""
         return self.of_arrays([array[models] for array in self.arrays])
 
+    def reaches(self, level: float) -> bool:
+        """Whether one regression held out enough rows for intervals of that level."""
+        return bool(_reaches(self.intervals.sizes[0, ROWS], level))
+
     def check(self, preprocessor: Preprocessor) -> None:
         """Raise ValueError unless every part fits. The preprocessor may be that of many models."""
         models = preprocessor.link.shape[:-2]

@@ -173,3 +173,21 @@ def test_damaged_arrays_are_refused(name, tmp_path):
         write_archive(path, "model", 5, header, arrays | {name: fault})
         with pytest.raises(ValueError, match="damaged"):
             fb.load(path)
+
+
+def test_long_identifiers_keep_their_digits_beside_a_missing_one():
+    ids = 10**17 + np.arange(60) // 6
+    table = X[:60].assign(school=np.r_[-1, ids[1:]])
+    model = fb.fit(table, Y[:60], subjects="school", missing=[-1], hidden=())
+    assert list(model.preparation.columns.categories.values()) == [tuple(map(str, ids[::6]))]
+
+
+def test_subjects_that_no_later_row_tells_of_keep_the_network_and_its_intervals():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.uniform(0, 1, 60), "school": np.arange(60) // 6})
+    y = 2 * table.x + random.normal(0, 0.1, 60)
+    model = fb.fit(table, y, subjects="school", time=True)
+    assert r2_score(y, model.predict(table)) > 0.9
+    known = np.ptp(model.predict_interval(table, 0.8), axis=0)
+    new = np.ptp(model.predict_interval(table.assign(school=99), 0.8), axis=0)
+    assert known == pytest.approx(new)

@@ -71,8 +71,10 @@ def fit_subject_effects(result: FitResult, options: FitOptions) -> FittedEffects
         return scorer.mean(scorer.losses(preprocessor.scaled_targets(corrected(*choice), None)))
 
     form, prior = min(itertools.product(totals, _PRIORS), key=loss)
-    outputs = corrected(form, prior)
     known = others[form][:, 0] > 1e-9
+    if dataset.times is not None and not known.any():
+        prior = _PRIORS[-1]  # all did alike, and the lightest would discard the networks' work
+    outputs = corrected(form, prior)
     intervals = Intervals.blank(dataset.targets)
     if dataset.targets.classes is None and result.held and known.any():
         rows = dataset.take(held.rows[known])
