@@ -127,6 +127,8 @@ def without_named(column: pd.Series[Any], missing: MissingValues) -> pd.Series[A
         return column
     if column.dtype.kind in "biuf":
         named = np.isin(column.to_numpy(np.float64, na_value=np.nan), named_numbers(missing))
+        if column.dtype.kind in "iu" and named.any():
+            column = column.convert_dtypes()  # as floats, long identifiers would lose digits
     else:
         distinct = _Distinct.of(column.astype(object))
         texts = {fold(value) for value in missing if isinstance(value, str)}
@@ -134,6 +136,15 @@ def without_named(column: pd.Series[Any], missing: MissingValues) -> pd.Series[A
         found = np.array(spelt, bool) | np.isin(distinct.values, named_numbers(missing))
         named = distinct.by_row(found, False)
     return column.mask(named) if named.any() else column
+
+
+def named_amounts(column: pd.Series[Any], missing: MissingValues) -> Mask:
+    """For each row of text, whether it writes a named number as "-999 kg" or "-999,0" does."""
+    notation = _classify(column)[0] if named_numbers(missing) else None
+    if notation is None:
+        return np.zeros(len(column), bool)
+    distinct = _Distinct.of(column)
+    return distinct.by_row(np.isin(_read(distinct, notation), named_numbers(missing)), False)
 
 
 def placeholders(column: pd.Series[Any]) -> Mask:
@@ -230,9 +241,8 @@ def holds_numbers(column: pd.Series[Any]) -> bool:
     return all_digits or _classify(column)[0] is not None
 
 
-def unusable_cells(column: pd.Series[Any], missing: MissingValues = ()) -> Mask:
+def unusable_cells(column: pd.Series[Any]) -> Mask:
     """For each row, whether its cell is infinite, or stray text in a column of numbers."""
-    column = without_named(column, missing)
     if column.dtype.kind == "f":
         return np.isinf(column.to_numpy(np.float64, na_value=np.nan))
     notation, stray = _classify(column)

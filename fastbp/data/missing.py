@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -31,6 +31,8 @@ def checked_missing(values: Any) -> MissingValues | None:
     """The `missing` argument as a tuple of floats and texts; None leaves codes to be found."""
     if values is None:
         return None
+    if isinstance(values, Mapping):  # whose keys would be taken for the values
+        raise TypeError("missing must list numbers or texts for all the columns, not be a dict")
     if isinstance(values, str) or not isinstance(values, Iterable):
         values = [values]
     checked: list[float | str] = []

@@ -17,6 +17,7 @@ from fastbp.data.missing import MissingValues
 from fastbp.data.notation import PLAIN
 from fastbp.files.names import cell_error, factorized, label_text
 from fastbp.files.numerals import DASHES
+from fastbp.network.activations import OutputName
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,7 +74,7 @@ class Targets:
         return cls(layout.count, layout.count == 1, layout.names, classes)
 
     @property
-    def output(self) -> str:
+    def output(self) -> OutputName:
         """The activation of the output layer."""
         if self.classes is None:
             return "linear"
@@ -173,13 +174,17 @@ def _clean_target(
     column = cells.without_named(given, missing)
     if not cells.may_hold_text(column):
         return column
-    absent = column.isin([""]).to_numpy()
+    absent = np.zeros(len(column), bool)
     if (marked := cells.placeholders(column)).any():
         if task == "regression" or cells.holds_numbers(column):
             # A dash may mean zero, and to skip such rows would bias the model.
             absent = marked & ~column.isin(DASHES).to_numpy()
-        elif column.dtype == object:
-            absent = absent | (column == "nan").to_numpy()  # among text, NumPy makes NaN that
+        else:
+            absent[marked] = [not cell.strip() for cell in column[marked]]
+            if column.dtype == object:
+                absent |= (column == "nan").to_numpy()  # among text, NumPy makes NaN that
+    if task != "classification":
+        absent |= cells.named_amounts(column, missing)
     column = column.mask(absent) if absent.any() else column
     if column is given or cells.is_declared_categorical(column):
         return column

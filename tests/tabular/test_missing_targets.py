@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import fastbp as fb
 from fastbp.data.targets import (
     Targets,
     is_written_as_labels,
@@ -65,3 +66,23 @@ def test_a_dash_may_be_zero_and_is_missing_only_if_named():
     with pytest.raises(ValueError, match=r"row 6.*'-'.*missing="):
         target_numbers(y)
     assert missing_targets(y, ("-",), None)[-1]
+
+
+@pytest.mark.parametrize("write", ["{} kg".format, lambda value: str(value).replace(".", ",")])
+def test_a_named_number_is_missing_however_it_is_written(write):
+    y = pd.Series(map(write, [-999.0, *VALUES]))
+    assert missing_targets(y, (-999.0,), None).nonzero()[0].tolist() == [0]
+
+
+def test_spaces_are_no_class():
+    assert missing_targets(["a", " ", "", "?"], None, None).tolist() == [False, True, True, False]
+
+
+def test_whole_labels_stay_whole_beside_a_named_one():
+    y = with_missing_as_nan(np.array([-1, 0, 1, 2]), (-1.0,), None)
+    assert Targets.labelled(y.dropna()).classes.dtype.kind == "i"
+
+
+def test_missing_values_by_column_are_refused():
+    with pytest.raises(TypeError, match="not be a dict"):
+        fb.fit({"x": VALUES}, VALUES, missing={"x": -999})
