@@ -54,9 +54,14 @@ def plain_label(value: Any) -> Label:
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]").item()
     if isinstance(value, datetime):
-        return str(value).removesuffix(" 00:00:00")
+        return _text(value)
     value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
     return value if type(value) in (str, int, float, bool) else label_text(value)
+
+
+def _text(label: Any) -> str:
+    """A label as text. A date has no midnight, which only some kinds of file write out."""
+    return label_text(label).removesuffix(" 00:00:00")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +95,7 @@ class Groups:
 
     @cached_property
     def _by_text(self) -> Callable[[str], int]:
-        return finder([label_text(label) for label in (*self.labels, *self.failures)])
+        return finder([_text(label) for label in (*self.labels, *self.failures)])
 
     def position(self, label: Any) -> int:
         """A label's position in `labels`: -1 if it is unknown, and past the end if it failed.
@@ -100,9 +105,7 @@ class Groups:
         plain = plain_label(label)
         if plain in self._exact:
             return self._exact[plain]
-        position = self._by_text(label_text(plain))
-        # A date that was read from a file as text has its midnight written out.
-        return position if position >= 0 else self._by_text(label_text(label))
+        return self._by_text(_text(plain))
 
     def why_absent(self, label: Any) -> str:
         """The end of a sentence that says why a label has no model."""

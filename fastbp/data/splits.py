@@ -87,8 +87,8 @@ def _stratified_folds(
     turn[order] = np.arange(len(order))
     if groups is not None:
         _, first_seen, group = np.unique(groups[order], return_index=True, return_inverse=True)
-        turn_of_subject = first_seen.argsort().argsort()
-        turn = turn_of_subject[group][turn]
+        turn_of_group = first_seen.argsort().argsort()
+        turn = turn_of_group[group][turn]
     held = turn % count == np.arange(used)[:, None]
     return Splits(~held, held)
 

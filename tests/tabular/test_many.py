@@ -198,3 +198,18 @@ def test_a_group_with_categories_of_its_own_gets_the_model_of_its_own_rows(kind)
         if kind != "classes":
             ends = model.predict_interval(rows)
             np.testing.assert_allclose(ends, alone.predict_interval(rows), atol=1e-8)
+
+
+def test_hours_and_the_labels_of_held_out_groups_are_no_faulty_numbers():
+    table, targets = sensors({"a": 30, "b": 30})
+    table = table.assign(
+        hour=pd.date_range("2020", periods=60, freq="h").strftime("%I %p"),
+        batch=["A7", *map(str, 100 + np.arange(59) // 2)],
+    )
+    assert not fb.fit_many(table, targets, by="sensor", groups="batch", hidden=()).failures
+
+
+def test_a_date_finds_its_group_with_or_without_its_midnight():
+    days = "2020-01-01", "2020-01-01 00:00:00"
+    for fitted, asked in (days, days[::-1]):
+        assert asked in fb.fit_many(*sensors({fitted: 4}), by="sensor", hidden=())

@@ -152,3 +152,10 @@ def test_a_table_of_counts_gives_the_bits_of_its_rows():
     rows, counts = np.unique(np.column_stack([X, y]), axis=0, return_counts=True)
     counted = fb.fit(rows[:, :3], rows[:, 3], "regression", sample_weight=counts)
     assert np.array_equal(counted.predict(X), fb.fit(X, y, "regression").predict(X))
+
+
+@pytest.mark.parametrize("form", ["{} days", "{}:00:05", "{},5"])
+def test_times_may_be_written_as_any_column_of_numbers_may(form):
+    steps = np.arange(30.0)
+    times = pd.Series(map(form.format, range(30)))
+    assert (np.diff(Table(steps, steps, time=times).read("regression").times) > 0).all()

@@ -136,8 +136,8 @@ def _times(X: Any, time: Any, rows: int) -> Floats | None:
     column, _ = labels_in(X, time, "time")
     if (form := form_of(column)) is not None:
         return days_of(column, form, complete=True)
-    if not cells.is_text(column):
-        return cells.numbers(column)
+    if (notation := cells.notation_of(column)) is not None:
+        return cells.numbers(column, notation=notation)
     if not getattr(column.dtype, "ordered", False):
         raise ValueError(f"time must hold dates or numbers, not text such as {column.iloc[0]!r}")
     return cells.numbers(column.cat.codes)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fastbp._frames import as_pandas, is_frame, is_series
 from fastbp.data.cells import unusable_cells, without_named
 from fastbp.data.dataset import Dataset
+from fastbp.data.date_forms import form_of
 from fastbp.data.groups import Label, labels_in, plain_label
 from fastbp.data.missing import MissingValues
 from fastbp.tabular.reading.arguments import Table, as_array
@@ -123,9 +124,18 @@ def _faults(
     """For each group with an unusable cell in the table's X or y, the words for one such cell."""
     import pandas as pd
 
+    frame = pd.DataFrame(getattr(table, name), copy=False)
+    of_groups = None  # the position of their column, which may hold any labels
+    if name == "X" and table.groups is not None:
+        _, of_groups = labels_in(table.X, table.groups, "groups")
     faults = {}
-    for heading, column in pd.DataFrame(getattr(table, name), copy=False).items():
-        rows = np.flatnonzero(unusable_cells(without_named(column, missing or ())))
+    for j, (heading, column) in enumerate(frame.items()):
+        if j == of_groups:
+            continue
+        column = without_named(column, missing or ())
+        rows = np.flatnonzero(unusable_cells(column))
+        if not len(rows) or form_of(column):  # "9 AM" and "1 PM" are not in two units
+            continue
         groups, first = np.unique(codes[rows], return_index=True)
         rows = rows[first]
         cells = zip(groups.tolist(), table.row_names(rows), column.iloc[rows], strict=True)
