@@ -370,3 +370,9 @@ def test_the_adaptive_rate_goes_on_where_a_constant_one_stops():
 def test_the_limit_on_iterations_warns():
     with pytest.warns(ConvergenceWarning):
         assert MLPRegressor(max_fun=5).fit(*FRIEDMAN).n_iter_ == 5
+
+
+def test_an_array_of_amounts_is_read_as_their_frame_was():
+    X = pd.DataFrame({"mass": [f"{k} kg" for k in range(30)]})
+    estimator = MLPRegressor((), random_state=0).fit(X, np.arange(30) / 7)
+    assert np.array_equal(estimator.predict(X.to_numpy()), estimator.predict(X))

@@ -19,6 +19,7 @@ from fastbp.data.duplicates import distinct, row_hashes
 from fastbp.data.encoding import Encoding
 from fastbp.data.targets import Targets
 from fastbp.files.names import listing
+from fastbp.network.activations import UnitName
 from fastbp.network.network import Network
 from fastbp.network.rows import Rows, row_weights
 
@@ -167,12 +168,11 @@ class Dataset:
         """A number for each row, shared by those with the same cells."""
         return np.unique(self._hashes(), return_inverse=True)[1]
 
-    def network(self, hidden: Hidden, activation: str, inputs: int | None = None) -> Network:
+    def network(self, hidden: Hidden, activation: UnitName, inputs: int | None = None) -> Network:
         """A network from these inputs, or so many others, to these targets."""
         widths = np.atleast_1d(np.asarray(hidden, dtype=object)).tolist()
         sizes = [inputs or self.encoding.n_inputs, *widths, self.targets.n_outputs]
-        names: Any = activation, self.targets.output  # which the network checks
-        return Network(sizes, *names)
+        return Network(sizes, activation, self.targets.output)
 
     def _hashes(self) -> NDArray[np.uint64]:
         """A hash of each row's cells."""

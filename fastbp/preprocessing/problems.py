@@ -11,6 +11,7 @@ from fastbp.data.columns import Columns
 from fastbp.data.dataset import ClassWeight, Dataset, Hidden
 from fastbp.data.splits import split
 from fastbp.data.targets import Targets
+from fastbp.network.activations import UnitName
 from fastbp.preprocessing.preprocessor import Preprocessor
 from fastbp.preprocessing.scaling import Scaling
 
@@ -34,7 +35,7 @@ def _arguments(
     X: Any,
     y: Any,
     hidden: Hidden,
-    activation: str,
+    activation: UnitName,
     sample_weight: Any,
     validation: HeldRows,
     test: HeldRows,

@@ -19,6 +19,7 @@ from fastbp.data.encoding import Kind
 from fastbp.data.targets import Targets, complete_labels, missing_targets
 from fastbp.engine.records import Status
 from fastbp.model.model import Model
+from fastbp.network.activations import UnitName
 from fastbp.preprocessing.link import LOGGED
 from fastbp.preprocessing.scaling import in_user_units
 from fastbp.sklearn._epochs import TrainingState
@@ -34,7 +35,7 @@ from fastbp.tabular.training.executor import watched_error
 
 # scikit-learn's network, for training by mini-batches.
 _HIDDEN = (100,)
-_ACTIVATION = "relu"
+_ACTIVATION: UnitName = "relu"
 # What `validate_data` lets through in a matrix.
 _ARRAY = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 # Pickles of releases up to 0.4.0 have no version.
@@ -269,7 +270,7 @@ class MLP(Parameters):
         check_is_fitted(self)
         columns = self.model_.preparation.columns
         X = as_table(X, columns.used_names)
-        if is_frame(X) or columns.categories or columns.dates or columns.left_out:
+        if is_frame(X) or not columns.are_numbers:
             return X  # the model matches columns by name
         return validate_data(self, X, reset=False, **_ARRAY)
 

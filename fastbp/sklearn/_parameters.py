@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from fastbp import _checks, limits
 from fastbp._threads import usable_cores
 from fastbp.data.dataset import Hidden
+from fastbp.network.activations import UnitName
 from fastbp.network.network import DtypeName
 from fastbp.rules import Rule, resolve_any_rule
 from fastbp.rules.batch import Adam
@@ -49,7 +50,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
     """The keywords that both estimators take. As in scikit-learn, they are checked by `fit`."""
 
     hidden_layer_sizes: Hidden | None = None
-    activation: str | None = None
+    activation: UnitName | Literal["identity"] | None = None
     _: KW_ONLY
     solver: Rule | str = "auto"
     alpha: float | None = None

@@ -13,10 +13,11 @@ from fastbp._threads import check_threads
 from fastbp.data.dataset import Hidden
 from fastbp.data.missing import MissingValues, checked_missing
 from fastbp.data.targets import Targets
+from fastbp.network.activations import UnitName
 from fastbp.network.losses import check_quantile
 from fastbp.network.network import DtypeName
 from fastbp.rules import Rule, resolve_any_rule
-from fastbp.rules.minibatch import SGD
+from fastbp.rules.minibatch import SGD, SGDBB
 
 REGRESSION_LOSSES = ("squared", "absolute", "poisson", "quantile")
 
@@ -28,7 +29,7 @@ class FitOptions:
     """The options of `fit`, which explains them. None leaves a choice to the fit."""
 
     hidden: Hidden | None = None
-    activation: str | None = None
+    activation: UnitName | None = None
     rule: Rule | str | None = None
     batch_size: int | None = None
     loss: str | None = None
@@ -60,6 +61,8 @@ class FitOptions:
             _checks.whole_number("batch_size", self.batch_size, 1, limits.MAX_ROWS)
         if self.penalty is not None:
             _checks.real_number("penalty", self.penalty, at_least=0)
+        if getattr(self.rule, "name", self.rule) == SGDBB.name:
+            raise ValueError(f"{SGDBB.name} is a rule for trials; for a fit, choose another")
         if self.rule is not None:
             resolve_any_rule(self.rule)
         if self.loss is not None:

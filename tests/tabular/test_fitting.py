@@ -171,3 +171,9 @@ def test_generated_values_give_finite_predictions_or_a_value_error(data, task, v
     except ValueError:
         return
     assert np.isfinite(predictions).all()
+
+
+@pytest.mark.parametrize("rule", ["sgd-bb", fb.SGDBB()], ids=["name", "object"])
+def test_a_rule_for_trials_alone_is_refused_as_that(rule):
+    with pytest.raises(ValueError, match="sgd-bb is a rule for trials"):
+        fb.fit([0.0, 1.0], [0.5, 1.5], rule=rule)

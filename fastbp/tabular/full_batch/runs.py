@@ -8,6 +8,7 @@ import numpy as np
 
 from fastbp.data.dataset import Dataset
 from fastbp.engine.records import Status
+from fastbp.network.activations import UnitName
 from fastbp.network.network import Network
 from fastbp.network.rows import Rows, check_magnitude
 from fastbp.rules import resolve_rule
@@ -28,7 +29,7 @@ from fastbp.training.options import TrainingOptions
 from fastbp.training.run import Run, train
 
 HIDDEN_UNITS = 32
-_ACTIVATION = "tanh"
+_ACTIVATION: UnitName = "tanh"
 _RULE = "lbfgs"
 
 
