@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from fastbp import _checks, limits
 from fastbp.cli import _table_options
 from fastbp.data.dataset import Dataset
-from fastbp.files.names import listing
+from fastbp.files.names import find_columns, listing
 from fastbp.files.outputs import check_outputs
 from fastbp.reports.figures import check_plot_path
 from fastbp.tabular.describing import held_out_kind, table_lines
@@ -90,13 +91,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     options = _checked_options(args)
-    X, y = _table_options.read_training(args.table, args, [args.by, args.groups, args.subjects])
-    table = Table(X, y.iloc[:, 0] if y.shape[1] == 1 else y, None, args.groups, args.time)
+    table = _read_table(args)
     class_weight = "balanced" if args.balanced else None
     if args.by is None:
         _fit_one(table, options, class_weight, args)
     else:
         _fit_each(table, options, class_weight, args)
+
+
+def _read_table(args: argparse.Namespace) -> Table:
+    """The file's table. A column of times that is ignored still puts the rows in order."""
+    time = args.time
+    time_is_ignored = time in args.ignore
+    args.ignore = [name for name in args.ignore if name != time]
+    X, y = _table_options.read_training(args.table, args, [args.by, args.groups, args.subjects])
+    if time_is_ignored:
+        (position,) = find_columns([time], list(X.columns))
+        time = X.pop(X.columns[position])
+    return Table(X, y.iloc[:, 0] if y.shape[1] == 1 else y, None, args.groups, time)
 
 
 def _checked_options(args: argparse.Namespace) -> FitOptions:
@@ -111,6 +123,8 @@ def _checked_options(args: argparse.Namespace) -> FitOptions:
         raise ValueError(
             "--plot, --batch-size and --subjects are for one model, and do not go with --by"
         )
+    if args.by is not None and args.folds:
+        warnings.warn("--folds is not used with --by: each group has its own folds", stacklevel=1)
     check_outputs([args.output, args.plot], [args.table])
     if args.plot:
         check_plot_path(args.plot)

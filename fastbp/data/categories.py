@@ -19,6 +19,7 @@ from fastbp.files.numerals import MISSING, to_number
 if TYPE_CHECKING:
     import pandas as pd
 
+_TRUTHS = {"false": 0.0, "true": 1.0}
 _WHOLE_FLOAT = re.compile(r"(-?[0-9]+)\.0")  # as pandas writes a whole number beside a missing one
 
 
@@ -97,7 +98,7 @@ def _finder_across_types(
 
     It gives NaN for a word that means "missing", and otherwise -1.
     """
-    numbers = [to_number(name, ".") for name in categories]
+    numbers = [_TRUTHS.get(name.lower(), to_number(name, ".")) for name in categories]
     spellings = Counter(numbers)
     by_number = {number: k for k, number in enumerate(numbers) if spellings[number] == 1}
 

@@ -186,3 +186,13 @@ def test_export(table, run):
         written = Path(name).read_bytes()
         assert run(f"export m.npz -o {name}") == f"Saved {name}\n"
         assert Path(name).read_bytes() == written
+
+
+def test_an_ignored_column_may_still_give_the_times(tmp_path, capsys):
+    x = np.random.default_rng(0).uniform(size=60)
+    days = pd.date_range("2020-01-01", periods=60)[::-1]
+    pd.DataFrame({"day": days, "x": x, "y": np.sin(3 * x)}).to_csv(tmp_path / "t.csv", index=False)
+    options = ["--target", "y", "--time", "day", "--ignore", "day", "--folds", "0"]
+    assert not main(["fit", str(tmp_path / "t.csv"), *options, "-o", str(tmp_path / "m.npz")])
+    assert "later rows" in capsys.readouterr().out
+    assert list(fb.load(tmp_path / "m.npz").input_names) == ["x"]

@@ -283,3 +283,17 @@ def test_dates_among_which_many_are_unreadable_are_refused_by_cell():
     days[3::8] = [f"{k}/-9/1848" for k in range(13)]
     with pytest.raises(ValueError, match=r"row 3, column 'start'.*is not a date"):
         fb.fit(pd.DataFrame({"start": days}), np.arange(100.5, 200))
+
+
+def test_truth_values_that_come_back_as_numbers_keep_their_categories():
+    flags = pd.Series([True, False, None] * 20, dtype=object)
+    y = flags.map({True: 5.0, False: -5.0}).fillna(0.0) + np.linspace(0, 0.1, 60)
+    model = fb.fit(pd.DataFrame({"on": flags}), y)
+    as_numbers = model.predict(pd.DataFrame({"on": [1.0, 0.0, np.nan]}))
+    assert np.array_equal(as_numbers, model.predict(pd.DataFrame({"on": flags[:3]})))
+
+
+def test_a_time_that_means_missing_is_not_taken_for_the_earliest():
+    X = pd.DataFrame({"t": np.r_[np.arange(39.0), -999], "x": np.arange(40.0) % 7})
+    with pytest.raises(ValueError, match=r"row 39, column 't'.*missing"):
+        fb.fit(X, X.x**2 / 3, time="t", missing=[-999])

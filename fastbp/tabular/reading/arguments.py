@@ -100,7 +100,7 @@ class Table:
         if not isinstance(task, Targets):
             task = targets_for(self.y, task, columns.encoding, table)
         dataset = Dataset.of_cells(columns, task, table, self.y, self.sample_weight)
-        return replace(dataset, groups=groups, times=_times(X, self.time, len(table)))
+        return replace(dataset, groups=groups, times=_times(X, self.time, len(table), missing))
 
 
 def as_array(name: str, values: Any) -> NDArray[Any]:
@@ -129,11 +129,12 @@ def _subjects_column(X: Any, subjects: Any, left_out: dict[int, str]) -> int | N
     return position
 
 
-def _times(X: Any, time: Any, rows: int) -> Floats | None:
+def _times(X: Any, time: Any, rows: int, missing: MissingValues | None) -> Floats | None:
     """A number for each row that rises with its time."""
     if time is None or isinstance(time, bool | np.bool_):
         return np.arange(rows, dtype=np.float64) if time else None
     column, _ = labels_in(X, time, "time")
+    cells.require_complete(cells.without_named(column, missing or ()))
     if (form := form_of(column)) is not None:
         return days_of(column, form, complete=True)
     if (notation := cells.notation_of(column)) is not None:
