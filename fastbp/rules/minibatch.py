@@ -88,8 +88,7 @@ def minibatch_kernel(rule: Rule, problem: Trainable, batch_size: int) -> Kernel:
     if rule.against_minibatches:
         raise ValueError(
             f"{rule.name} takes no mini-batches: {rule.against_minibatches}. "
-            f"The problem's batch_size is {batch_size}, so choose the rule from "
-            f"{', '.join(STOCHASTIC_RULES)}"
+            f"Choose from {', '.join(STOCHASTIC_RULES)}: the problem has a batch_size"
         )
     return rule.kernel_on(problem)
 
