@@ -55,7 +55,8 @@ def test_a_batch_and_each_failure_of_the_driver(bindings, tmp_path):
     workload = Setup.checked(fb.problems.xor(), "bbp", 0, None).workload
     kernel = tmp_path / "kernel.so"
     compile_for_host(KernelSource.of(workload, None, keeps_weights=True).text, kernel)
-    paths = {"LD_LIBRARY_PATH": tmp_path, "XDG_CACHE_HOME": tmp_path, "HOST_KERNEL": kernel}
+    libraries = os.pathsep.join([str(tmp_path), *filter(None, [os.getenv("LD_LIBRARY_PATH")])])
+    paths = {"LD_LIBRARY_PATH": libraries, "XDG_CACHE_HOME": tmp_path, "HOST_KERNEL": kernel}
     printed = subprocess.check_output(
         [sys.executable, "-c", SESSION], env=os.environ | paths, text=True
     )
