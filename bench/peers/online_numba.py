@@ -4,13 +4,21 @@ import numba
 import numpy as np
 
 
+@numba.njit(inline="always")
+def _aligned(count):
+    """Zeros that start a cache line. Numba's own arrays may split each AVX-512 vector in two."""
+    memory = np.zeros(count + 8)
+    start = -np.int64(memory.ctypes.data // 8) % 8
+    return memory[start : start + count]
+
+
 def nlms(taps, mu, eps):
     """A function of (x, d) that returns y and e. The signal is filtered in place of a matrix."""
 
     @numba.njit(fastmath=True, error_model="numpy")
     def run(x, d):
         line = np.concatenate((np.zeros(taps - 1), x))
-        w, y, e = np.zeros(taps), np.empty(len(d)), np.empty(len(d))
+        w, y, e = _aligned(taps), np.empty(len(d)), np.empty(len(d))
         for n in range(len(d)):
             window = line[n : n + taps]
             output = power = 0.0
@@ -128,14 +136,6 @@ def _kalman_step(n, P, h, product, w, error, noise, growth):
         w[i] += gain * error
         for j in range(n):
             P[i, j] = (P[i, j] - gain * product[j]) * growth
-
-
-@numba.njit(inline="always")
-def _aligned(count):
-    """Zeros that start a cache line. Numba's own arrays may split each AVX-512 vector in two."""
-    memory = np.zeros(count + 8)
-    start = -np.int64(memory.ctypes.data // 8) % 8
-    return memory[start : start + count]
 
 
 def rls(taps, forgetting, prior):
