@@ -225,8 +225,11 @@ def predict_each(layers, weights, units, which, inputs, outputs, trend=None):
             for k in range(count):
                 for j in range(n):
                     block[k * n + j] = x[order[first + k] * n + j]
-            for k in range(first + count, min(first + 2 * count, rows)):  # they lie anywhere
+            # The next rows lie anywhere. A model may have only one or two.
+            for k in range(first + BLOCK_ROWS, min(first + BLOCK_ROWS + count, rows)):
                 prefetch(<const vec*>(x + order[k] * n))
+                prefetch(<const vec*>(x + order[k] * n + n - 1))
+                prefetch(<const vec*>(out + order[k] * m))
             good = inference.predict_rows(&average, block, 0, count, scratch,
                                           block + BLOCK_ROWS * n)
             if good < count:
