@@ -139,6 +139,39 @@ INLINE vec mul_sub(vec a, vec b, vec c) {
 #endif
 }
 
+/* Two ways to write a / b for operands of a known range. Both round as `/` does.
+ *
+ * A card divides by Newton's method, and then branches to mend the results of extreme operands.
+ * That branch keeps neighbouring divisions from overlapping, so these take its steps without it.
+ */
+#ifdef __CUDA_ARCH__
+/* For a normal 1 / b, and an `a` that is at least 2^-60 unless b is 1. */
+INLINE vec moderate_quotient(vec a, vec b) {
+    real inverse;
+#ifdef FASTBP_FLOAT32
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
+#else
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(b));
+    inverse = __hiloint2double(__double2hiint(inverse), 1);
+    real error = fma(-b, inverse, 1.0);
+    inverse = fma(inverse, fma(error, error, error), inverse);
+#endif
+    inverse = fma(inverse, fma(-b, inverse, (real)1), inverse);
+    real estimate = a * inverse;
+    return fma(inverse, fma(-b, estimate, a), estimate);
+}
+
+/* For an `a` near 1, and any b from there to infinity. */
+INLINE vec small_quotient(vec a, vec b) {
+    real eighth = 0.125; /* keeps the inverse normal */
+    real quotient = moderate_quotient(a * eighth, b * eighth);
+    return b > REAL_MAX ? 0 : quotient;
+}
+#else
+INLINE vec moderate_quotient(vec a, vec b) { return a / b; }
+INLINE vec small_quotient(vec a, vec b) { return a / b; }
+#endif
+
 INLINE vec square_root(vec v) {
 #if defined(X86)
     return X86(sqrt)(v);

@@ -73,7 +73,7 @@ INLINE vec vec_tanh(vec x) {
     vec half_r = mul_sub(rounded - splat(ROUNDER - 1), splat(LN2 / 2), size), z = half_r * half_r;
     vec p = mul_add(half_r * z, odd_slope(z, 4, 2), half_r), q = even_part(z, 4);
     vec h = power_of_two(rounded) - splat(0.5), sum = q + p;
-    return with_sign_of(x, mul_add(h, sum, p) / mul_add(h, sum, q));
+    return with_sign_of(x, moderate_quotient(mul_add(h, sum, p), mul_add(h, sum, q)));
 }
 
 /* Results below the smallest normal number may come out as zero. */
@@ -83,7 +83,7 @@ INLINE vec vec_logistic(vec x) {
     vec r = remainder_of(x, splat(ROUNDER) - rounded), z = r * r;
     vec p = odd_part_over_r(z), q = even_part(z, 1);
     vec rising = mul_add(r, p, q), falling = mul_sub(r, p, q);
-    return rising / mul_add(power_of_two(rounded), falling, rising);
+    return small_quotient(rising, mul_add(power_of_two(rounded), falling, rising));
 }
 
 /* log(1 + u) for finite u >= 0, or NaN for NaN. */

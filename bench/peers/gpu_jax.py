@@ -21,14 +21,15 @@ UNROLLED_EPOCHS = 2
 DROPPING_SHARE = 0.75
 # A batch shrinks by multiples of this share of its first size, since each size is compiled anew.
 SIZE_STEP = 1 / 16
+ACTIVATIONS = {"tanh": jnp.tanh, "logistic": jax.nn.sigmoid, "linear": lambda net: net}
 
 
 def _matrices(network, weights):
     """Each layer's (units, inputs + 1, ...), and its activation."""
     for layer in network.layers:
         flat = weights[layer.offset : layer.offset + layer.n_weights]
-        activate = {"tanh": jnp.tanh, "logistic": jax.nn.sigmoid, "linear": lambda net: net}
-        yield flat.reshape(layer.units, layer.columns, *flat.shape[1:]), activate[layer.activation]
+        matrix = flat.reshape(layer.units, layer.columns, *flat.shape[1:])
+        yield matrix, ACTIVATIONS[layer.activation]
 
 
 def by_vmap(network):
@@ -65,7 +66,42 @@ def by_elements(network):
     return evaluate
 
 
-FORMS = {"vmap": by_vmap, "by elements": by_elements}
+def by_weights(network):
+    """The same with an array for each weight, and rows in turn, so that no fusion holds a sum."""
+
+    def row_errors(weights, X, y):
+        for layer in network.layers:
+            starts = range(layer.offset, layer.offset + layer.n_weights, layer.columns)
+            units = [weights[start : start + layer.columns] for start in starts]
+            nets = [sum(map(jnp.multiply, unit, X), unit[-1]) for unit in units]
+            X = list(map(ACTIVATIONS[layer.activation], nets))
+        return 0.5 * sum((output - target) ** 2 for output, target in zip(X, y, strict=True))
+
+    def summed_error(weights, X, y):
+        errors = sum(row_errors(weights, X[:, row], y[:, row]) for row in range(X.shape[1]))
+        return errors.sum(), errors
+
+    def evaluate(weights, X, y):
+        gradient, errors = jax.grad(summed_error, has_aux=True)(weights, X, y)
+        return errors, gradient
+
+    return evaluate
+
+
+FORMS = {"vmap": by_vmap, "by elements": by_elements, "by weights": by_weights}
+
+
+def _held_for(form, weights):
+    """The (weights, trials) array as that form takes it."""
+    return list(weights) if form is by_weights else weights
+
+
+def _dot(a, b):
+    return sum(map(jnp.multiply, a, b)) if isinstance(a, list) else jnp.sum(a * b, axis=0)
+
+
+def _moved(weights, rate, along):
+    return jax.tree.map(lambda weight, slope: weight - rate * slope, weights, along)
 
 
 def _trials_last(*arrays):
@@ -85,16 +121,17 @@ def bbp_batch(problem, starts, form, drops: bool):
 
     def step(_, state):
         epoch, error, rate, weights, previous = state
-        weights = weights - rate * previous
+        weights = _moved(weights, rate, previous)
         next_error, gradient = evaluate(weights)
-        square = jnp.sum(previous * previous, axis=0)
-        eta = rate * square / (square - jnp.sum(previous * gradient, axis=0))
+        square = _dot(previous, previous)
+        eta = rate * square / (square - _dot(previous, gradient))
         rate = jnp.where(abs(eta) <= MAX_GROWTH * abs(rate), eta, MAX_GROWTH * rate)
         goes_on = running(state)  # of a finished trial only the epoch and the error matter
         return epoch + goes_on, jnp.where(goes_on, next_error, error), rate, weights, gradient
 
     @jax.jit
-    def begin(weights):
+    def begin(starts):
+        weights = _held_for(form, starts)
         error, gradient = evaluate(weights)
         return jnp.zeros(n, jnp.int32), error, jnp.full(n, FIRST_RATE), weights, gradient
 
@@ -140,9 +177,9 @@ def descent(problem, starts, rates, form):
         def epoch(_, state):
             weights, least = state
             error, gradient = evaluate(weights, X, y)
-            return weights - rates * gradient, jnp.fmin(least, error)
+            return _moved(weights, rates, gradient), jnp.fmin(least, error)
 
-        state = weights, jnp.full(rates.shape, jnp.inf)
+        state = _held_for(form, weights), jnp.full(rates.shape, jnp.inf)
         return jax.lax.fori_loop(0, problem.max_epochs + 1, epoch, state, unroll=UNROLLED_EPOCHS)[1]
 
     arguments = _trials_last(problem.X[None], problem.y[None], starts, rates)
@@ -158,13 +195,16 @@ def stacked_adam(network, X, y, starts, epochs: int, form):
         def epoch(t, state):
             weights, mean, square, least = state
             error, gradient = evaluate(weights, X, y)
-            mean = 0.9 * mean + 0.1 * gradient
-            square = 0.999 * square + 0.001 * gradient * gradient
-            step = 0.01 / (1 - 0.9**t) * mean / (jnp.sqrt(square / (1 - 0.999**t)) + 1e-8)
-            return weights - step, mean, square, jnp.minimum(least, error)
+            mean = jax.tree.map(lambda old, g: 0.9 * old + 0.1 * g, mean, gradient)
+            square = jax.tree.map(lambda old, g: 0.999 * old + 0.001 * g * g, square, gradient)
+            along = jax.tree.map(
+                lambda m, v: m / (jnp.sqrt(v / (1 - 0.999**t)) + 1e-8), mean, square
+            )
+            weights = _moved(weights, 0.01 / (1 - 0.9**t), along)
+            return weights, mean, square, jnp.minimum(least, error)
 
-        zeros = jnp.zeros_like(weights)
-        state = weights, zeros, zeros, jnp.full(weights.shape[-1], jnp.inf)
+        zeros = _held_for(form, jnp.zeros_like(weights))
+        state = _held_for(form, weights), zeros, zeros, jnp.full(weights.shape[-1], jnp.inf)
         return jax.lax.fori_loop(1, epochs + 2, epoch, state, unroll=UNROLLED_EPOCHS)[3]
 
     arguments = _trials_last(X, y, starts)
