@@ -53,7 +53,7 @@ def compiling() -> Iterator[Figure]:
     os.environ["CUDA_CACHE_DISABLE"] = "1"  # NVRTC's own
     for name in BATCH_SIZES:
         workload = Setup.checked(fb.problems.PROBLEMS[name](), "bbp", 0, None).workload
-        text = KernelSource.of(workload, None, keeps_weights=False).text
+        text = KernelSource.of(workload).text
         began = time.perf_counter()
         try:
             compiler.compile_kernel(text, H100)

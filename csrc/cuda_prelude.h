@@ -9,6 +9,7 @@ typedef unsigned long long uint64_t;
 typedef int Py_ssize_t;
 
 #define NULL 0
+#define restrict __restrict__
 #define PY_LONG_LONG long long
 #define CYTHON_UNUSED
 #define CYTHON_FALLTHROUGH
@@ -37,6 +38,13 @@ typedef int Py_ssize_t;
 #define DRAWING_LOOP UNROLL_LOOP
 #else
 #define DRAWING_LOOP KEEP_LOOP
+#endif
+
+/* A larger network's unrolled loops fill the cache of instructions, so each stands once. */
+#define COMPACT_CODE (WEIGHTS > 32)
+/* Or the compiler would copy what is in shared memory to registers, and from there spill it. */
+#if SHARED_VECS
+#define read_weights_anew() asm volatile("" ::: "memory")
 #endif
 
 /* A pointer that converts to any other, as a pointer to void does in C. */

@@ -7,7 +7,7 @@ thread can reach. None of it uses Python. setup.py runs this, and the wheel ship
 import re
 from pathlib import Path
 
-_HEADERS = ("cuda_prelude.h", "simd.h", "vector_math.h", "tile.h", "philox.h")
+_HEADERS = ("cuda_prelude.h", "simd.h", "vector_math.h", "tile.h", "philox.h", "cuda_link.h")
 _ENTRY = "cuda_entry.h"
 
 # How Cython begins the C name of a function, a type or an enum's member of the engine.
@@ -17,12 +17,16 @@ _PLAIN = _PREFIX + r"(?:3gpu_\d+[a-z]+_|7network_5shape_(?=Layer))"
 _FUNCTION = r"^static (?:CYTHON_INLINE )?([^\n;]*?(__pyx_f_\w+)\([^\n]*\{$.*?^\})"
 _ROOT = _PREFIX + r"3gpu_(?:6kernel_run_thread|9proposals_propose_\w+)"
 
-# A thread never calls these, which serve tiles, records and mini-batches. Without their bodies
-# it compiles many times as fast.
+# A thread never calls these, which serve tiles. It compiles many times as fast without them.
 _UNREACHED = _PREFIX + (
-    r"(?:10evaluation_(?:5tiles_\w+|14tile_curvature_gauss_newton)|5maths_13tile_cholesky_\w+"
-    r"|5batch_9recording_(?:begin|find_due|take_\w+)|5batch_10epoch_pass_\w+)"
+    r"(?:10evaluation_(?:5tiles_\w+|14tile_curvature_gauss_newton)|5maths_13tile_cholesky_\w+)"
 )
+# Nor these, unless the kernel has that constant.
+_REACHED_IF = {
+    _PREFIX + r"5batch_9recording_(?:begin|take_\w+)": "RECORDS",
+    _PREFIX + r"5batch_9recording__test_error": "TEST_BLOCKS",
+    _PREFIX + r"5batch_10epoch_pass_(?:unpack|begin|evaluate)": "MINIBATCH_VECS",
+}
 # Members that are the same in each of a thread's structs, and are put in place of their reads. The
 # compiler would learn them late, or never: a struct stays in memory while a loop over its lanes is
 # rolled, and that loop's count is in the struct.
@@ -45,8 +49,8 @@ _READ_OF_MEMBER = r"__pyx_v_(\w+(?:(?:\.|->)\w+)+)(?![\w.]|->| = )"
 _UNTYPED_TEMPORARY = r"(?<=^  )void \*(?=__pyx_t_\d+;)"
 
 # Each loop gets a macro of the prelude, by the name of its variable. These count rows, blocks of
-# rows, and blocks of random numbers.
-_LOOP_MARKS = {"row": "KEEP_LOOP", "index": "KEEP_LOOP", "block": "DRAWING_LOOP"}
+# rows, mini-batches, and blocks of random numbers.
+_LOOP_MARKS = dict.fromkeys(["row", "index", "step"], "KEEP_LOOP") | {"block": "DRAWING_LOOP"}
 _COUNTED_LOOP = r"^( *)(for \(__pyx_t_\w+ = [^\n]*\n\s*__pyx_v_(\w+) = )"
 
 
@@ -85,8 +89,7 @@ def _reached_functions(code: str) -> list[str]:
     def visit(name: str) -> None:
         if name not in defined:
             raise _changed(f"writes {name} in another form")
-        if re.fullmatch(_UNREACHED, name):
-            defined[name] = defined[name].partition("\n")[0] + " __trap(); }"
+        defined[name] = _without_unreached_body(name, defined[name])
         for called in re.findall(r"__pyx_f_\w+", defined[name])[1:]:
             if called not in ordered:
                 visit(called)
@@ -99,6 +102,16 @@ def _reached_functions(code: str) -> list[str]:
     for name in roots:
         visit(name)
     return list(ordered.values())
+
+
+def _without_unreached_body(name: str, definition: str) -> str:
+    head, _, body = definition.partition("\n")
+    if re.fullmatch(_UNREACHED, name):
+        return f"{head} __trap(); }}"
+    for pattern, constant in _REACHED_IF.items():
+        if re.fullmatch(pattern, name):
+            return f"{head}\n#if {constant}\n{body}\n#else\n__trap(); }}\n#endif"
+    return definition
 
 
 def _known_value(read: re.Match[str]) -> str:

@@ -47,7 +47,19 @@ typedef int64_t real_truth;
 #define NOINLINE static
 #define FLATTENED void
 #define APART void
+#ifdef __CUDA_ARCH__
+#define UNROLL _Pragma("unroll")
+#else
 #define UNROLL
+#endif
+#endif
+
+/* For a GPU; see cuda_prelude.h. */
+#ifndef COMPACT_CODE
+#define COMPACT_CODE 0
+#endif
+#ifndef read_weights_anew
+#define read_weights_anew()
 #endif
 
 #if defined(FASTBP_SCALAR) || !defined(__GNUC__)

@@ -12,6 +12,7 @@ _Rows: TypeAlias = tuple[_Array, _Array, _Array]  # inputs, targets, row weights
 fused: bool  # whether this build has fused multiply-add
 lanes_per_vector: int
 most_rule_settings: int  # the length of the arrays of settings in a GPU's `Job`
+saved_scalars: int  # the room for all that a thread saves between launches, other than arrays
 
 class Objective:
     trials_per_vector: int
@@ -128,13 +129,25 @@ def shuffle_rows(seed: int, trial: int, epoch: int, order: _Array) -> None:
 def draw_uniform(seed: int, numbers: _Array, draw: int, count: int, out: _Array) -> None:
     """Write `count` numbers from (-1, 1) for each of those trials (int64). Each `draw` differs."""
 
-def describe_thread(
+def record_columns(records: Any, weights: int) -> tuple[dict[str, int], int]:
+    """Where each kind of record starts in a trial's row, as a `Columns`; and that row's width."""
+
+def find_input_ranges(sets: Any, low: _Array, high: _Array) -> None:
+    """Write each set's least and greatest inputs over its rows in use, each (sets, inputs)."""
+
+def describe_problem(objective: Objective) -> tuple[dict[str, int], list[dict[str, int]]]:
+    """For a GPU: the problem's sizes, by their names in gpu/constants.pxd, and its layers."""
+
+def describe_rule(
     objective: Objective, kernel: str, settings: dict[str, float]
-) -> tuple[dict[str, int], list[dict[str, int]], tuple[str, ...]]:
-    """For a GPU: the sizes in gpu/constants.pxd, the layers, and the settings' names in order."""
+) -> tuple[dict[str, int], tuple[str, ...]]:
+    """Likewise a built-in rule's sizes, and its settings' names in order."""
 
 def copy_packed_rows(objective: Objective, out: _Array) -> None:
     """Write one lane of the training and validation blocks, in the build's dtype."""
+
+def copy_table(objective: Objective, out: _Array) -> None:
+    """Write the training rows as mini-batches are drawn from them: TABLE_REALS in that dtype."""
 
 def pack_job(members: dict[str, Any]) -> bytes:
     """The `Job` of gpu/job.pxd with those members."""

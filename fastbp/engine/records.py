@@ -1,5 +1,6 @@
 """The plain records that cross between Python and the engine."""
 
+import bisect
 import enum
 from typing import Any, NamedTuple
 
@@ -49,6 +50,7 @@ class Feed(NamedTuple):
     settings: dict[str, Floats]  # any of the kernel's
     penalties: Floats | None = None
     recipes: Floats | None = None
+    first_sizes: Floats | None = None  # of the first layer's initial weights, for the recipe's
     starts: Floats | None = None
     training: Sets | None = None
     validation: Sets | None = None
@@ -158,11 +160,11 @@ class Outcomes(NamedTuple):
         """Whether each trial has that status."""
         return np.equal(self.codes, STATUSES.index(status))
 
-    def enter(self, places: NDArray[np.int64], part: "Outcomes") -> None:
+    def enter(self, places: range | NDArray[np.int64], part: "Outcomes") -> None:
         """Copy the entries of `part` to those rising places, as far as each array has room."""
         arrays: Any = zip(self, part, strict=True)
         for whole, values in arrays:
-            count = min(int(places.searchsorted(len(whole))), len(values))
+            count = min(bisect.bisect_left(places, len(whole)), len(values))
             if count and places[count - 1] - places[0] < count:  # a slice is far quicker
                 whole[places[0] : places[0] + count] = values[:count]
             elif count:

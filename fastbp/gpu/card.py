@@ -49,7 +49,7 @@ class Card:
         self.hertz = 1000 * self._attribute("CLOCK_RATE")
         # The driver keeps local memory for all threads, as much as any kernel so far has needed.
         self.reserved_thread_bytes = 0
-        self._kernels: dict[str, LoadedKernel] = {}
+        self._kernels: dict[tuple[str, str], LoadedKernel] = {}
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(_driver().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -70,7 +70,7 @@ class Card:
 
     def load(self, source: KernelSource) -> LoadedKernel:
         """It stays on the card until the process ends."""
-        if source.definitions not in self._kernels:
+        if source.key not in self._kernels:
             (module,) = _call("cuModuleLoadData", machine_code(source.text, self.architecture))
             (function,) = _call("cuModuleGetFunction", module, ENTRY.encode())
             local_size = _driver().CUfunction_attribute.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES
@@ -79,8 +79,8 @@ class Card:
                 "cuOccupancyMaxActiveBlocksPerMultiprocessor", function, BLOCK_THREADS, 0
             )
             threads = self.processors * blocks * BLOCK_THREADS
-            self._kernels[source.definitions] = LoadedKernel(function, thread_bytes, threads)
-        return self._kernels[source.definitions]
+            self._kernels[source.key] = LoadedKernel(function, thread_bytes, threads)
+        return self._kernels[source.key]
 
     def free_bytes(self) -> int:
         return int(_call("cuMemGetInfo")[0])

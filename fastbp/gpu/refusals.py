@@ -1,23 +1,35 @@
 """What a GPU does not run. Nothing falls back to the CPU."""
 
-from fastbp.gpu.source import KernelSource, has_rule
+from fastbp.engine import loader
+from fastbp.gpu.source import KernelSource
+from fastbp.training.compiled import CompiledProblem
+from fastbp.training.problem import Problem
 from fastbp.training.setup import Setup, Workload, extremes
 
 # CUDA's limit on the local memory of a thread.
 _MOST_THREAD_BYTES = 512 * 1024
+_FORCE_LANES = 'Give the problem layout="lanes", which changes its last bits'
 
 
 def require_support(setup: Setup) -> None:
     """Raise ValueError unless the kernel covers that batch."""
     rule = setup.rule
-    if setup.recording is not None:
-        raise _refusal("take records", "Leave out `record`")
-    if setup.problem.batch_size is not None:
-        raise _refusal("train on mini-batches", "Leave out `batch_size`")
-    if rule.is_custom or not has_rule(setup.workload.kernel.name):
-        raise _refusal(f"run custom or Optax rules, such as {rule.name}", "Choose a built-in rule")
-    for compiled in extremes(setup.problem):
+    problem = setup.problem
+    if rule.is_custom:
+        raise _refusal(
+            f"run custom rules, such as {rule.name}, which are Python",
+            "Choose a built-in or Optax rule",
+        )
+    settings = len(setup.workload.kernel.settings)
+    if settings > (most := loader.engine(problem.dtype).most_rule_settings):
+        raise _refusal(
+            f"run {rule.name}, which has {settings} settings that are floats",
+            f"Write all but {most} into its function",
+        )
+    for compiled in extremes(problem):
         require_lanes(Workload.of(compiled, rule), rule.name)
+    if setup.records_test_rows and isinstance(problem, Problem):
+        require_test_lanes(problem.compiled_test)
 
 
 def require_lanes(workload: Workload, rule_name: str) -> None:
@@ -30,19 +42,26 @@ def require_lanes(workload: Workload, rule_name: str) -> None:
         raise _refusal(f"run {rule_name} for {what}, which needs tiles", "Choose another rule")
     if compiled.options.layout == "tiles":
         raise _refusal('run layout="tiles"', "Leave out `layout`")
-    raise _refusal(
-        f"run {what}, which is too large for the lane layout",
-        'Give the problem layout="lanes", which changes its last bits',
-    )
+    raise _refusal(f"run {what}, which is too large for the lane layout", _FORCE_LANES)
 
 
-def require_thread_memory(source: KernelSource) -> None:
+def require_test_lanes(test: CompiledProblem) -> None:
+    """Likewise for test rows whose error is recorded."""
+    if test.layout != "lanes":
+        raise _refusal(
+            f"record the error on {len(test.training.X):,} test rows, which are too many for the "
+            "lane layout",
+            _FORCE_LANES,
+        )
+
+
+def require_room_in_a_thread(source: KernelSource) -> None:
     """Raise ValueError, before any time is spent on compiling, if a trial cannot fit a thread."""
     if source.least_thread_bytes > _MOST_THREAD_BYTES:
         raise _refusal(
             f"hold a trial of {source.least_thread_bytes // 1024:,} KiB in a thread, which has "
             f"{_MOST_THREAD_BYTES // 1024} KiB",
-            "Choose a smaller network, or a rule that remembers less",
+            "Choose a smaller network, fewer rows, or a rule that remembers less",
         )
 
 

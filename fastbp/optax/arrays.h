@@ -7,6 +7,10 @@
 #include "compiled_rule.h"
 #include "functions.h"
 
+#ifndef UNROLL_LOOP /* a long loop, which only a GPU may unroll */
+#define UNROLL_LOOP
+#endif
+
 #if TILED
 typedef real element;
 #define WIDTH LANES     /* the elements in a vector */

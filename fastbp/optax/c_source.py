@@ -17,17 +17,14 @@ _LINE_ELEMENTS = 16
 _MOST_UNROLLED = 8
 
 _SOURCE = """\
-#define TILED {tiled}
-#include "arrays.h"
-
 {definitions}
-static void start(vec *weight_vecs, const vec *settings, vec *memory_vecs, const mask *fresh) {{
+INLINE void start(vec *weight_vecs, const vec *settings, vec *memory_vecs, const mask *fresh) {{
     element *restrict weights = (element *)weight_vecs;
     element *restrict memory = (element *)memory_vecs;
 {start}
 }}
 
-static void step(vec *weight_vecs, const vec *settings, vec *memory_vecs, const vec *gradient_vecs,
+INLINE void step(vec *weight_vecs, const vec *settings, vec *memory_vecs, const vec *gradient_vecs,
                  const vec *error, vec *rate) {{
     element *restrict weights = (element *)weight_vecs;
     element *restrict memory = (element *)memory_vecs;
@@ -36,31 +33,35 @@ static void step(vec *weight_vecs, const vec *settings, vec *memory_vecs, const 
     *rate = {rate};
 }}
 
-const CompiledRule rule = {{
-    LANES, REAL_BYTES, TILED, {weights}, {settings}, VECS({memory}), start, step
-}};
+INLINE void propose(vec *weights, const vec *settings, vec *memory, const vec *gradient,
+                    const vec *error, const mask *fresh, vec *rate) {{
+    if (lanes_of(*fresh)) start(weights, settings, memory, fresh);
+    step(weights, settings, memory, gradient, error, rate);
+}}
 """
 
 
-def c_source(program: Program, tiled: bool) -> str:
-    """A translation unit that defines `rule`, a `CompiledRule`."""
+class StepSource(NamedTuple):
+    text: str
+    memory: int  # the elements that it keeps for a vector of trials
+
+
+def c_source(program: Program, tiled: bool) -> StepSource:
+    """The function `propose` of a `CompiledRule`. Its text is to follow that of arrays.h."""
     shared = _Unit(program, tiled)
     start = _Function(shared, program.start, {}).text()
     step = _Function(shared, program.step, program.hoisted).text()
     names = program.settings
     rate = f"settings[{names.index('learning_rate')}]" if "learning_rate" in names else "splat(0)"
-    return _SOURCE.format(
-        tiled=int(tiled),
+    text = _SOURCE.format(
         definitions="".join(
             text.replace("NAME", name) for text, name in shared.definitions.items()
         ),
         start=start,
         step=step,
         rate=rate,
-        weights=program.n_weights,
-        settings=len(names),
-        memory=shared.memory,
     )
+    return StepSource(text, shared.memory)
 
 
 class _Place(NamedTuple):
@@ -305,8 +306,8 @@ def _copy(to: _Place, source: _Place) -> list[str]:
 
 
 def _for(index: str, count: str, elements: int) -> str:
-    unroll = "UNROLL " if elements <= _MOST_UNROLLED else ""
-    return f"{unroll}for (ptrdiff_t {index} = 0; {index} < {count}; {index}++)"
+    unroll = "UNROLL" if elements <= _MOST_UNROLLED else "UNROLL_LOOP"
+    return f"{unroll} for (ptrdiff_t {index} = 0; {index} < {count}; {index}++)"
 
 
 def _name(node: Node) -> str:

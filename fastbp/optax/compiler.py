@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -36,13 +37,31 @@ def load(program: Program, dtype: str, layout: str) -> int:
         flags.append("-DFASTBP_FLOAT32")
     if loader.engine(dtype).lanes_per_vector == 1:
         flags.append("-DFASTBP_SCALAR")
-    files = {"rule.c": c_source(program, layout == "tiles").encode()}
+    files = {"rule.c": _translation_unit(program, layout == "tiles").encode()}
     for folder in _HEADER_FOLDERS:
         files |= {path.name: path.read_bytes() for path in sorted(folder.glob("*.h"))}
     system = sysconfig.get_platform(), platform.machine(), *platform.libc_ver()
     key: list[str | bytes] = [*system, *flags, *files.values()]
     path = cached_file("rules", key, ".so", lambda library: _compile(files, flags, library))
     return ctypes.addressof(ctypes.c_char.in_dll(ctypes.CDLL(str(path)), "rule"))
+
+
+def in_lanes(program: Program) -> tuple[str, int]:
+    """As `Code.source`."""
+    step = c_source(program, tiled=False)
+    paths = (Path(__file__).with_name(name) for name in ("functions.h", "arrays.h"))
+    headers = re.sub(r"#include.*", "", "".join(path.read_text("utf-8") for path in paths))
+    return f"#define TILED 0\n{headers}{step.text}", step.memory
+
+
+def _translation_unit(program: Program, tiled: bool) -> str:
+    """The C that defines `rule`, a `CompiledRule`."""
+    step = c_source(program, tiled)
+    sizes = f"{program.n_weights}, {len(program.settings)}, VECS({step.memory})"
+    return (
+        f'#define TILED {tiled:d}\n#include "arrays.h"\n\n{step.text}\n'
+        f"const CompiledRule rule = {{LANES, REAL_BYTES, TILED, {sizes}, propose}};\n"
+    )
 
 
 def _compile(files: dict[str, bytes], flags: list[str], library: Path) -> None:

@@ -16,7 +16,7 @@ from typing import Any, Self
 
 from fastbp._pickles import public
 from fastbp.engine import loader
-from fastbp.optax.compiler import load
+from fastbp.optax.compiler import in_lanes, load
 from fastbp.optax.graph import Unsupported
 from fastbp.optax.program import Program, translate
 from fastbp.rules.base import Kernel, Rule, Trainable
@@ -197,6 +197,9 @@ class _Translation:
             if key not in self._addresses:
                 self._addresses[key] = load(self.program, self.dtype, layout)
             return self._addresses[key]
+
+    def source(self) -> tuple[str, int]:
+        return in_lanes(self.program)
 
 
 @functools.lru_cache(_MOST_TRANSLATED)

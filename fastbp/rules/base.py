@@ -49,6 +49,9 @@ class Code(Protocol):
     def address(self, layout: str) -> int:
         """That of its `CompiledRule` for the engine in use. Raises if it cannot be compiled."""
 
+    def source(self) -> tuple[str, int]:
+        """For a GPU: C that defines that rule's `propose` in lanes, and its `memory_vecs`."""
+
 
 class Kernel(NamedTuple):
     """What the engine runs for a rule on a problem."""

@@ -218,22 +218,12 @@ def as_arrays(sets: Sets) -> Rows:
     return Rows(inputs, targets, weight)
 
 
-def input_ranges(sets: Sets) -> tuple[Floats, Floats]:
-    """Each set's least and greatest inputs over its rows in use, each (sets, inputs)."""
-    used = sets.weight[_row_numbers(sets, WEIGHT)] > 0
-    return _ranges(sets.X[_row_numbers(sets, X)[used]], rows_in_use(sets))
-
-
 def uneven_set(sets: Sets) -> int:
     """The first set whose rows in use weigh unequally, or 0 if there is none."""
     if np.ptp(sets.weight[sets.weight > 0]) == 0:
         return 0
     weights = sets.weight[_row_numbers(sets, WEIGHT)]
-    lightest, heaviest = _ranges(weights[weights > 0], rows_in_use(sets))
-    return int(np.argmax(lightest < heaviest))
-
-
-def _ranges(values: Floats, lengths: Indices) -> tuple[Floats, Floats]:
-    """The least and the greatest values in each run of these lengths."""
-    starts = _starts(lengths)
-    return np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+    weights = weights[weights > 0]
+    starts = _starts(rows_in_use(sets))
+    lightest = np.minimum.reduceat(weights, starts)
+    return int(np.argmax(lightest < np.maximum.reduceat(weights, starts)))

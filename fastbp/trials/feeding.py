@@ -16,20 +16,13 @@ from fastbp.training.setup import Variation
 _FIRST_SIZE = 1
 
 
-def feed_of(own: Variation, options: TrainingOptions, recipes: Floats) -> Feed:
-    """The feed of trials that share their rows.
-
-    `recipes` are those for the initial weights at the problem's gain: one, or a row for each trial.
-    """
-    own_recipes = recipes if recipes.ndim == 2 else None
-    if own.gains is not None:
-        own_recipes = np.broadcast_to(recipes, (len(own.gains), recipes.shape[-1])).copy()
-        own_recipes[:, _FIRST_SIZE] = _first_sizes(options, own.gains)
+def feed_of(own: Variation, options: TrainingOptions) -> Feed:
+    """The feed of trials that share their rows."""
     return Feed(
         numbers=own.numbers,
         settings=own.settings,
         penalties=_contiguous(own.penalties),
-        recipes=own_recipes,
+        first_sizes=None if own.gains is None else _first_sizes(options, own.gains),
         starts=_contiguous(own.starts),
     )
 

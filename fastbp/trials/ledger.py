@@ -1,6 +1,9 @@
 """The finished trials of a batch."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from fastbp._version import __version__
 from fastbp.training.setup import Setup
@@ -24,8 +27,15 @@ class Ledger:
     def add(self, part: Part) -> None:
         """Enter the part's trials, but for any beyond `n`."""
         size = len(part.outcomes.codes)
-        self.outcomes.enter(np.arange(part.first, part.first + size, dtype=np.int64), part.outcomes)
+        if part.first == 0 and all(map(_may_replace, part.outcomes, self.outcomes)):
+            self.outcomes = part.outcomes  # a copy could take as long as a GPU's training
+        else:
+            self.outcomes.enter(range(part.first, part.first + size), part.outcomes)
         # Parts overlap where two runs have shared a checkpoint. A trial's time counts once.
         done = self._done[part.first : part.first + size]
         self.seconds += part.seconds * int(np.count_nonzero(~done)) / max(size, 1)
         done[:] = True
+
+
+def _may_replace(new: NDArray[Any], old: NDArray[Any]) -> bool:
+    return (new.shape, new.dtype) == (old.shape, old.dtype) and new.flags.writeable

@@ -66,10 +66,10 @@ def _most_trials_in_a_part(setup: Setup, kept_weights: int) -> int:
     problem = setup.problem
     network = problem.network
     own = setup.variation
-    values: float = _VALUES_OF_ANY_TRIAL
+    values: float = _VALUES_OF_ANY_TRIAL + setup.record_width
     if kept_weights or problem.test is not None:
         values += network.n_weights
-    if own is not None and (own.starts is not None or own.gains is not None):
+    if own is not None and own.starts is not None:
         values += network.n_weights
     if not isinstance(problem, Problem):
         kinds = problem.training, problem.validation, problem.test

@@ -115,7 +115,7 @@ def _most_trials_in_a_part(setup: Setup, kept_weights: int) -> int:
     network = problem.network
     own = setup.variation
     most = _MOST_TRIALS_IN_A_PART
-    own_starts = own is not None and (own.starts is not None or own.gains is not None)
+    own_starts = own is not None and own.starts is not None
     if kept_weights or own_starts or problem.test is not None or setup.rule.is_custom:
         most = 1 + _MOST_WEIGHTS_IN_A_PART // network.n_weights
     values: float = setup.record_width

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastbp._checks import Floats
+from fastbp.engine import loader
 from fastbp.engine.layout import strand_blocks, suits_lanes
 from fastbp.engine.records import Outcomes, Sets
 from fastbp.rules import Rule
@@ -56,7 +57,8 @@ def run_on_sets(
     outcomes = setup.blank_outcomes(own.positions, kept_weights)
     for places, layout in _groups_of_one_size(setup.rule, stack.options, row_counts):
         chosen = set_of_trial[places]
-        feed = feed_of(own.take(places), stack.options, recipes[chosen])._replace(
+        feed = feed_of(own.take(places), stack.options)._replace(
+            recipes=recipes[chosen],
             training=_select(stack.training, chosen),
             validation=stack.validation and _select(stack.validation, chosen),
             test=recorded and _select(recorded, chosen),
@@ -106,10 +108,9 @@ def _row_counts(stack: Stack, test: Sets | None) -> Indices:
 def _recipes(stack: Stack) -> Floats:
     """The numbers that the engine draws initial weights by, with a row for each set."""
     options = stack.options
-    if options.init.method == "nguyen-widrow":
-        low, high = sets.input_ranges(stack.training)
-    else:  # the other methods take no notice of the ranges
-        low = high = np.zeros((len(stack), options.network.n_inputs))
+    low, high = np.zeros((2, len(stack), options.network.n_inputs))
+    if options.init.method == "nguyen-widrow":  # the others take no notice of the ranges
+        loader.engine(options.dtype).find_input_ranges(stack.training, low, high)
     return options.init.recipes(options.network, low, high, options.dtype)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -156,7 +156,11 @@ def _gather(
 ) -> None:
     """Enter the parts as they end. Any that are in flight are dropped, if that is interrupted."""
     with contextlib.closing(parts):
-        for part in _with_bar(parts, setup, ledger) if progress else parts:
+        if progress:
+            from fastbp.trials.progress import with_bar
+
+            parts = with_bar(parts, setup, ledger)
+        for part in parts:
             ledger.add(part)
 
 
@@ -169,19 +173,6 @@ def _open_ledger(
     from fastbp.trials.resuming import CheckpointedLedger
 
     return CheckpointedLedger(setup, n, kept_weights, checkpoint)
-
-
-def _with_bar(parts: Iterator[Part], setup: Setup, ledger: Ledger) -> Iterator[Part]:
-    """The same parts, counted on a progress bar."""
-    from tqdm.auto import tqdm
-
-    label = f"{setup.problem.name} {setup.rule.label}".strip()
-    n = len(ledger.outcomes.codes)
-    done = n - sum(map(len, ledger.pending()))
-    with tqdm(desc=label, total=n, initial=done, unit="trial", leave=False, disable=None) as bar:
-        for part in parts:
-            bar.update(len(part.outcomes.codes))
-            yield part
 
 
 @public

@@ -141,7 +141,7 @@ def _run_on_shared_rows(
     problem = setup.problem
     assert isinstance(problem, Problem)
     outcomes = setup.blank_outcomes(own.positions, kept_weights)
-    feed = feed_of(own, problem.options, problem.compiled.recipe())
+    feed = feed_of(own, problem.options)
     test = problem.compiled_test if setup.records_test_rows else None
     stepper(setup, setup.workload, outcomes, problem.max_epochs, feed=feed, test=test).finish()
     return outcomes

@@ -3,11 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from digests import noise
 
 import fastbp as fb
 from fastbp.rules import RULES
+from fastbp.trials.recording import RECORDS
 
+OPTAX_RULES = "lion", "schedule", "own chain", "adafactor", "muon"
 NAMED_RULES = {name: name for name in RULES} | {"classic-lm": fb.LM(first_damping=1e-3)}
 
 
@@ -65,6 +68,13 @@ def features(dtype, n):
         return np.exp(generator.uniform(np.log(low), np.log(high), n))
 
     glorot = replace(xor.options.init, method="glorot")
+    with_held_rows = of(
+        [2, 3, 1], rows=70, sample_weight=noise(70, 1)[:, 0], validation=held, test=held
+    )
+    held_stack = stack(
+        [6, 9, 30], dtype=dtype, penalty=[0, 0.1, 0.01], held_out=["validation", "test"]
+    )
+    every_record = {"record": RECORDS, "at": [0, 1, 7, 40, 50]}
     return {
         "nothing kept": (xor, "bbp", {}),
         "restarts and curves": (xor.replace(goal=1e-9), "abb", {"keep_curves": True}),
@@ -78,11 +88,7 @@ def features(dtype, n):
             kept,
         ),
         "no hidden layer": (of([3, 2], output="tanh"), "abp", kept),
-        "held-out rows": (
-            of([2, 3, 1], rows=70, sample_weight=noise(70, 1)[:, 0], validation=held, test=held),
-            "abb",
-            {},
-        ),
+        "held-out rows": (with_held_rows, "abb", {}),
         "last weights": (of([2, 3, 1], select="last"), fb.Adam(weight_decay=0.1), kept),
         "divergence": (xor, "bp", kept | {"settings": {"rate": spread(0.01, 100)}}),
         "own penalties and gains": (
@@ -92,14 +98,46 @@ def features(dtype, n):
         ),
         "own starts": (xor, "r-bbp", kept | {"weights": generator.normal(size=(n, 9))}),
         "own memories": (xor, "lbfgs", {"settings": {"memory": 1 + np.arange(n) % 2}}),
-        "stack": (
-            stack([6, 9, 30], dtype=dtype, penalty=[0, 0.1, 0.01], held_out=["validation", "test"]),
-            "adam",
-            kept,
-        ),
+        "stack": (held_stack, "adam", kept),
         "stack in online passes": (stack([6, 7], dtype=dtype), "nbp", kept),
         "too large to unroll": (of([4, 14, 1]), "bbp", kept),
+        "records": (xor.replace(goal=1e-6), "r-bbp", {"record": ["error", "rate"]}),
+        "every record": (with_held_rows, "abb", every_record),
+        "records of a stack": (held_stack, "adam", every_record),
+        "mini-batches": (of([3, 4, 1], rows=23, batch_size=5, penalty=0.1), "adam", kept),
+        "mini-batches under softmax": (
+            of([2, 3, 3], "relu", "softmax", rows=30, batch_size=8, select="last"),
+            "sgd-bb",
+            kept,
+        ),
+        "records of mini-batches": (with_held_rows.replace(batch_size=32), "sgd", every_record),
+        "mini-batches of a stack": (held_stack.replace(batch_size=4), "adam", every_record),
     }
+
+
+def optax_rules():
+    """For each name, a rule that takes another part of the compiled rules' headers."""
+    optax = pytest.importorskip("optax")
+    schedule = optax.warmup_cosine_decay_schedule(0.001, 0.05, 5, 30)
+
+    def clipped(learning_rate):
+        return optax.chain(optax.clip_by_global_norm(0.5), optax.sgd(learning_rate, 0.9))
+
+    return {
+        "lion": fb.Optax(optax.lion, learning_rate=0.01),
+        "schedule": fb.Optax(optax.adamw, learning_rate=schedule),
+        "own chain": fb.Optax(clipped, learning_rate=0.1),
+        "adafactor": fb.Optax(optax.adafactor, learning_rate=0.01, min_dim_size_to_factor=2),
+        "muon": fb.Optax(optax.contrib.muon, learning_rate=0.02),
+    }
+
+
+def check_optax(name, dtype, n):
+    """On full batches or on mini-batches, in turn, and with each trial's own rate if it may."""
+    place = OPTAX_RULES.index(name)
+    problem = small([3, 4, 1], dtype=dtype, batch_size=4 if place % 2 else None)
+    settings = None if name == "schedule" else {"learning_rate": np.geomspace(1e-3, 0.1, n)}
+    check_against_the_cpu(problem, optax_rules()[name], n, settings=settings, keep_weights=True)
 
 
 FEATURES = tuple(features("float64", 1))

@@ -3,6 +3,7 @@
 #undef __GNUC__ /* as under NVRTC */
 #define __global__
 #define __device__
+#define __shared__ static
 #define __forceinline__ __inline__
 #define __launch_bounds__(threads)
 #define __trap __builtin_trap
@@ -10,6 +11,8 @@
 #define isnan __builtin_isnan
 #define fma __builtin_fma
 #define fmaf __builtin_fmaf
+#define fmod __builtin_fmod
+#define fmodf __builtin_fmodf
 #define sqrt __builtin_sqrt
 #define sqrtf __builtin_sqrtf
 #define memcpy __builtin_memcpy

@@ -123,9 +123,12 @@ class Descent(fb.CustomRule):
 
 
 REFUSED = {
-    "take records": (XOR, "bbp", {"record": "error"}),
-    "mini-batches": (XOR.replace(batch_size=2), "adam", {}),
-    "custom or Optax rules": (XOR, Descent(), {}),
+    "custom rules": (XOR, Descent(), {}),
+    "5,000 test rows": (
+        small([2, 2, 1], test=(np.zeros((5000, 2)), np.zeros(5000))),
+        "bbp",
+        {"record": "test_error"},
+    ),
     "35-30-26.* too large for the lane layout": (fb.problems.font(), "bbp", {}),
     "5,000 rows, which is too large": (stack([6, 5000]), "bbp", {}),
     'layout="tiles"': (XOR.replace(layout="tiles"), "bbp", {}),
@@ -143,9 +146,10 @@ def test_what_a_card_cannot_run_is_refused_by_name(host, cause):
     assert not host.launches
 
 
-def test_an_optax_rule_is_refused_by_name(host):
-    rule = fb.Optax(pytest.importorskip("optax").lion, learning_rate=0.01)
-    with pytest.raises(ValueError, match=r'device="cuda".*Optax rules, such as .*lion'):
+def test_an_optax_rule_with_too_many_settings_is_refused(host):
+    sgd = pytest.importorskip("optax").sgd
+    rule = fb.Optax(lambda **rates: sgd(sum(rates.values())), **{f"r{k}": 0.1 for k in range(17)})
+    with pytest.raises(ValueError, match=r'device="cuda".*17 settings.*all but 16'):
         fb.run_trials(XOR, rule, 5, device="cuda")
     assert not host.launches
 

@@ -5,7 +5,14 @@ from pathlib import Path
 
 import digests
 import pytest
-from gpu_cases import FEATURES, NAMED_RULES, check_against_the_cpu, features
+from gpu_cases import (
+    FEATURES,
+    NAMED_RULES,
+    OPTAX_RULES,
+    check_against_the_cpu,
+    check_optax,
+    features,
+)
 
 import fastbp as fb
 from fastbp.engine import loader
@@ -48,6 +55,19 @@ def test_a_trial_may_be_paused_after_any_epoch(host, monkeypatch, name):
     monkeypatch.setattr("fastbp.gpu.stepping.SLICE_SECONDS", 0)
     problem = fb.problems.xor(max_epochs=120, goal=1e-4)
     trials = check_against_the_cpu(problem, NAMED_RULES[name], 9, keep_weights=True, restarts=True)
+    assert host.launches > trials.epochs.max()
+
+
+@pytest.mark.parametrize("name", OPTAX_RULES)
+def test_optax_rules(host, name):
+    check_optax(name, "float64" if OPTAX_RULES.index(name) % 3 else "float32", 30)
+
+
+@pytest.mark.parametrize("name", ["every record", "mini-batches of a stack"])
+def test_records_and_passes_go_on_after_a_pause(host, monkeypatch, name):
+    monkeypatch.setattr("fastbp.gpu.stepping.SLICE_SECONDS", 0)
+    problem, rule, options = features("float32" if FEATURES.index(name) % 2 else "float64", 9)[name]
+    trials = check_against_the_cpu(problem, rule, 9, **options)
     assert host.launches > trials.epochs.max()
 
 

@@ -27,7 +27,7 @@ def nvrtc():
 
 def source_of(problem, rule, feed=None, keeps_weights=False):
     workload = Setup.checked(problem, rule, 0, None).workload
-    return KernelSource.of(workload, feed, keeps_weights).text
+    return KernelSource.of(workload, feed, keeps_weights=keeps_weights).text
 
 
 def assert_rounds_as_ieee_754(ptx):

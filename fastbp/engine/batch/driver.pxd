@@ -80,16 +80,20 @@ cdef inline void _place(Batch* batch, Group* group, int lane, uint64_t restart) 
     cdef Trials* trials = &group.trials
     cdef const double* weights = batch.given_start
     cdef const double* recipe = batch.recipe
+    cdef const double* first_size = NULL
     cdef const Shape* shape = &batch.problem.shape
     cdef int64_t slot = group.slots[lane]
     cdef Py_ssize_t k
     if batch.feed != NULL:
         if batch.feed.recipes != NULL:
             recipe = batch.feed.recipes + slot * initial.recipe_length(shape)
+        if batch.feed.first_sizes != NULL:
+            first_size = batch.feed.first_sizes + slot
         if batch.feed.starts != NULL:
             weights = batch.feed.starts + slot * shape.weights
     if restart or weights == NULL:
-        initial.draw(shape, recipe, batch.seed, group.numbers[lane], restart, batch.drawn)
+        initial.draw(shape, recipe, first_size, batch.seed, group.numbers[lane], restart,
+                     batch.drawn)
         weights = batch.drawn
     if trials.space.tiled:  # a NaN may have spread into the padding
         clear_trial(&trials.space, lane, trials.weights)
@@ -229,12 +233,17 @@ cdef inline void begin_pass(Batch* batch, Group* group) noexcept nogil:
                      group.tally.epochs)
 
 
+cdef inline bint needs_pass(const Group* group, bint shows_rate) noexcept nogil:
+    """Trials that end or restart here need none, but for the rate that it would have."""
+    return lanes_of(group.trials.active & ~group.tally.due) or shows_rate
+
+
 cdef inline apart _take_pass(Batch* batch, Group* group, bint shows_rate) noexcept nogil:
     """A step of the rule for each mini-batch."""
     cdef Trials* trials = &group.trials
     cdef Py_ssize_t step
-    if not (lanes_of(trials.active & ~group.tally.due) or shows_rate):
-        return  # they all end or restart here
+    if not needs_pass(group, shows_rate):
+        return
     begin_pass(batch, group)
     for step in range(batch.minibatches.steps):
         epoch_pass.evaluate(batch.minibatches, &group.rows, trials, step)

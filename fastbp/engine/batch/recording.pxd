@@ -43,6 +43,11 @@ cdef struct Cursor:
     Py_ssize_t points[LANES]
 
 
+cdef inline bint reads_weights(const Columns* columns) noexcept nogil:
+    return (columns.test_error != ABSENT or columns.gradient_norm != ABSENT
+            or columns.weights != ABSENT)
+
+
 cdef inline void begin(const Records* records, Cursor* cursor, int lane,
                        int64_t slot) noexcept nogil:
     """A trial's records are NaN until it reaches their epochs."""
@@ -73,7 +78,8 @@ cdef inline double _test_error(const Tester* tester, const Trials* trials, int l
     cdef const Problem* problem = tester.problem
     cdef Point point
     if tester.sets.spans != NULL:
-        pack_rows(problem, &problem.training, feed.table_of(problem, tester.sets, slot), EVERY_LANE)
+        pack_rows(problem, &problem.training, feed.table_of(&problem.shape, tester.sets, slot),
+                  EVERY_LANE)
     read_trial(&trials.space, trials.weights, lane, tester.flat_weights)
     write_trial(&problem.space, tester.flat_weights, 0, tester.weights)
     point.weights, point.gradient = tester.weights, NULL

@@ -84,7 +84,7 @@ cdef class Objective:
         pack_penalty(problem, penalty, EVERY_LANE)
 
     def draw(self, uint64_t seed, uint64_t trial, uint64_t restart, weights):
-        initial.draw(&self.problem.shape, self.recipe, seed, trial, restart,
+        initial.draw(&self.problem.shape, self.recipe, NULL, seed, trial, restart,
                      <double*>address(weights, self.problem.shape.weights, 8, True))
 
 

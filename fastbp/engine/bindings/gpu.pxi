@@ -1,11 +1,13 @@
 # What the GPU's kernel needs to be told, from the code that tells the CPU's.
 
+cimport fastbp.engine.batch.epoch_pass as epoch_pass
 cimport fastbp.engine.gpu.job as gpu_job
 from fastbp.engine.batch.protocol cimport Rule
 from fastbp.engine.evaluation.problem cimport Data, Problem, block_vecs
-from fastbp.engine.maths.simd cimport lane_of, real, splat, vec
+from fastbp.engine.maths.simd cimport lane_of, real, vec
 
 most_rule_settings = <int>gpu_job.MOST_RULE_SETTINGS
+saved_scalars = <int>gpu_job.SAVED_SCALARS
 
 
 cdef const Problem* batch_in_lanes(Objective objective) except NULL:
@@ -15,18 +17,10 @@ cdef const Problem* batch_in_lanes(Objective objective) except NULL:
     return problem
 
 
-def describe_thread(Objective objective not None, str kernel, dict settings):
+def describe_problem(Objective objective not None):
     cdef const Problem* problem = batch_in_lanes(objective)
-    cdef Arena arena = Arena()
-    cdef tuple names = setting_names(kernel)
-    cdef vec* values = arena.vecs(len(names))
-    cdef Py_ssize_t k
-    for k in range(len(names)):
-        values[k] = splat(<real><double>settings[names[k]])
-    cdef Rule rule = batch_rule(kernel, values, problem)
-    cdef Py_ssize_t state_vecs = rule.state_bytes // sizeof(vec)
     cdef int level
-    constants = {
+    sizes = {
         "DEPTH": problem.shape.depth,
         "INPUTS": problem.shape.inputs,
         "OUTPUTS": problem.shape.outputs,
@@ -39,17 +33,23 @@ def describe_thread(Objective objective not None, str kernel, dict settings):
         "VALIDATION_BLOCKS": problem.validation.count,
         "VALIDATION_STRAND": problem.validation.strand,
         "ROW_VECS": (problem.training.count + problem.validation.count) * block_vecs(problem),
-        "SETTINGS": len(names),
-        "STATE_VECS": state_vecs,
+        "TABLE_REALS": epoch_pass.table_reals(problem),
+    }
+    return sizes, [problem.shape.layers[level] for level in range(problem.shape.depth)]
+
+
+def describe_rule(Objective objective not None, str kernel, dict settings):
+    cdef Arena arena = Arena()
+    cdef tuple names = setting_names(kernel)
+    cdef Rule rule = batch_rule(kernel, shared_settings(kernel, names, settings, arena),
+                                batch_in_lanes(objective))
+    sizes = {
+        "STATE_VECS": rule.state_bytes // sizeof(vec),
         "VECTORS": rule.vectors,
         "SCRATCH_VECS": rule.scratch_vecs,
         "BACKTRACKS": <int>rule.backtracks,
-        # Beside the rule's vectors there are the weights, and those that are kept.
-        "SAVED_VECS": (<int>gpu_job.SAVED_SCALARS + (rule.vectors + 2) * problem.shape.weights
-                       + state_vecs + rule.scratch_vecs),
     }
-    layers = [problem.shape.layers[level] for level in range(problem.shape.depth)]
-    return constants, layers, names
+    return sizes, names
 
 
 cdef real* copy_first_lane(const Problem* problem, const Data* data, real* to) noexcept nogil:
@@ -66,6 +66,12 @@ def copy_packed_rows(Objective objective not None, out):
     cdef real* to = <real*>address(out, blocks * block_vecs(problem), sizeof(real), True)
     to = copy_first_lane(problem, &problem.training, to)
     copy_first_lane(problem, &problem.validation, to)
+
+
+def copy_table(Objective objective not None, out):
+    cdef const Problem* problem = batch_in_lanes(objective)
+    epoch_pass.unpack(problem, 0,
+                      <real*>address(out, epoch_pass.table_reals(problem), sizeof(real), True))
 
 
 def pack_job(dict members):

@@ -2,14 +2,14 @@
 
 from fastbp.engine.batch.protocol cimport Trials
 from fastbp.engine.evaluation.problem cimport Problem
-from fastbp.engine.maths.simd cimport LANES, lanes_of, mask, real, vec
+from fastbp.engine.maths.simd cimport LANES, mask, real, vec
 
 cdef extern from "compiled_rule.h" nogil:
     ctypedef struct CompiledRule:
         int lanes, real_bytes, tiled
         Py_ssize_t weights, settings, memory_vecs
-        void (*start)(vec*, const vec*, vec*, const mask*) noexcept nogil
-        void (*step)(vec*, const vec*, vec*, const vec*, const vec*, vec*) noexcept nogil
+        void (*propose)(vec*, const vec*, vec*, const vec*, const vec*, const mask*,
+                        vec*) noexcept nogil
 
 cdef struct Link:
     # It stands in place of the rule's state, which the compiled code keeps and resets itself.
@@ -19,11 +19,8 @@ cdef struct Link:
 
 cdef void propose_by_link(Trials* trials) noexcept nogil:
     cdef const Link* link = <const Link*>trials.state
-    cdef const vec* settings = <const vec*>trials.settings
-    if lanes_of(trials.fresh):
-        link.rule.start(trials.weights, settings, link.memory, &trials.fresh)
-    link.rule.step(trials.weights, settings, link.memory, trials.gradient, <vec*>&trials.error,
-                   <vec*>&trials.rate)
+    link.rule.propose(trials.weights, <const vec*>trials.settings, link.memory, trials.gradient,
+                      <vec*>&trials.error, &trials.fresh, <vec*>&trials.rate)
 
 
 cdef const CompiledRule* checked_rule(size_t address, Py_ssize_t settings,

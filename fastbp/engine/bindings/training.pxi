@@ -35,27 +35,21 @@ def draw_uniform(uint64_t seed, numbers, uint64_t draw, Py_ssize_t count, out):
         uniform(seed, trials[k], FIRST_CUSTOM_DRAW + draw, count, to + k * count)
 
 
+def record_columns(records, Py_ssize_t weights):
+    cdef Py_ssize_t width = 0
+    columns = dict.fromkeys(
+        ["error", "validation_error", "test_error", "gradient_norm", "rate", "weights"],
+        <int>recording.ABSENT)
+    for name in records.names:
+        columns[name] = width
+        width += len(records.epochs) * (weights if name == "weights" else 1)
+    return columns, width
+
+
 cdef const double* borrow_or_null(array, Py_ssize_t count) except? NULL:
     if array is None:
         return NULL
     return <const double*>address(array, count, 8)
-
-
-cdef feed.Sets borrow_sets(const Problem* problem, sets, Py_ssize_t count) except *:
-    cdef feed.Sets to
-    cdef Py_ssize_t rows[3]
-    cdef Py_ssize_t k, part
-    cdef const int64_t* span
-    rows[0] = borrow(sets.X, 8, False, <void**>&to.rows.x) // problem.shape.inputs
-    rows[1] = borrow(sets.y, 8, False, <void**>&to.rows.y) // problem.shape.outputs
-    rows[2] = to.rows.rows = borrow(sets.weight, 8, False, <void**>&to.rows.weights)
-    to.spans = <const int64_t*>address(sets.spans, count * <int>feed.SPAN, 8)
-    for k in range(count):
-        span = to.spans + k * <int>feed.SPAN
-        for part in range(3):
-            if not (span[part] >= 0 and 0 < span[<int>feed.LENGTH] <= rows[part] - span[part]):
-                raise ValueError(f"the engine expected the rows of set {k} within the arrays")
-    return to
 
 
 @cython.final
@@ -137,14 +131,15 @@ cdef class Trainer:
         cdef feed.Feed* to = &self.feed
         cdef Py_ssize_t k, n = self.batch.count
         if own.training is not None:
-            to.training = borrow_sets(problem, own.training, n)
+            to.training = borrow_sets(&problem.shape, own.training, n)
             if problem.validation.rows:
-                to.validation = borrow_sets(problem, own.validation, n)
+                to.validation = borrow_sets(&problem.shape, own.validation, n)
         if own.test is not None:
-            to.test = borrow_sets(problem, own.test, n)
+            to.test = borrow_sets(&problem.shape, own.test, n)
         to.numbers = <const int64_t*>address(own.numbers, n, 8)
         to.penalties = borrow_or_null(own.penalties, n)
         to.recipes = borrow_or_null(own.recipes, n * recipe_length(&problem.shape))
+        to.first_sizes = borrow_or_null(own.first_sizes, n)
         to.starts = borrow_or_null(own.starts, n * problem.shape.weights)
         if unread := own.settings.keys() - set(names):
             raise ValueError(f"the kernel reads {list(names)}, and not {sorted(unread)}")
@@ -193,14 +188,8 @@ cdef class Trainer:
             epochs[k] = given[k]
         epochs[points] = INFINITY
         to.epochs = epochs
-        columns = dict.fromkeys(
-            ["error", "validation_error", "test_error", "gradient_norm", "rate", "weights"],
-            <int>recording.ABSENT)
-        for name in records.names:
-            columns[name] = to.width
-            to.width += points * (self.batch.problem.shape.weights if name == "weights" else 1)
-        to.columns = columns
-        to.of_weights = bool(set(records.names) & {"test_error", "gradient_norm", "weights"})
+        to.columns, to.width = record_columns(records, self.batch.problem.shape.weights)
+        to.of_weights = recording.reads_weights(&to.columns)
         to.values = <double*>address(values, self.batch.count * to.width, 8, True)
         if to.columns.test_error != recording.ABSENT:
             self.bind_tester(&to.tester, Evaluator(records.test))

@@ -8,8 +8,7 @@ from fastbp.engine.evaluation.problem cimport (
     LANE_ROWS, Data, Problem, Strand, add_strand, block_vecs, strand_at,
 )
 from fastbp.engine.evaluation.workspace cimport INTERLEAVED, Point, Workspace, inputs_of, outputs_of
-from fastbp.engine.maths.algebra cimport clear
-from fastbp.engine.maths.simd cimport mul_add, splat, vec
+from fastbp.engine.maths.simd cimport COMPACT_CODE, mul_add, read_weights_anew, splat, vec
 from fastbp.engine.network.activation cimport (
     LINEAR, LOGISTIC, TANH, Activation, activate, activated, slope, slope_reads_net,
 )
@@ -38,6 +37,7 @@ cdef inline void _unit_outputs(Layer layer, Activation activation, const vec* we
                                const vec* inputs, vec* outputs) noexcept nogil:
     cdef vec nets[LANE_ROWS]
     cdef Py_ssize_t i
+    read_weights_anew()
     _start_nets(layer, weights, nets)
     for i in range(layer.inputs):
         _add_rows(weights[i], inputs + i * LANE_ROWS, nets)
@@ -75,6 +75,7 @@ cdef inline void _hidden_delta(Layer above, Activation activation, const vec* we
     """`weights` is the first of those from this unit to the layer above."""
     cdef vec sums[LANE_ROWS]
     cdef Py_ssize_t k
+    read_weights_anew()
     for k in range(LANE_ROWS):
         sums[k] = weights[0] * deltas[k]
     for k in range(1, above.units):
@@ -190,13 +191,15 @@ cdef inline void _shallow(const Problem* problem, Activation activation, Py_ssiz
     """One hidden layer and one output. `known_inputs` promises biases and least squares."""
     cdef Layer first = problem.shape.layers[0], top = problem.shape.layers[1]
     cdef losses.Loss loss = problem.loss
+    cdef bint first_apart = known_inputs != 0 and not COMPACT_CODE
     cdef Py_ssize_t index
     first.activation, top.units, top.inputs = activation, 1, first.units
     if known_inputs:
         first.inputs, first.columns = known_inputs, known_inputs + 1
         top.activation, top.columns, loss = LINEAR, top.inputs + 1, losses.SQUARED
+    if first_apart:
         _shallow_block(problem, first, top, loss, hidden, strand.blocks, False, points, count)
-    for index in range(known_inputs != 0, strand.count):
+    for index in range(first_apart, strand.count):
         _shallow_block(problem, first, top, loss, hidden,
                        strand.blocks + index * (first.inputs + 3) * LANE_ROWS, index > 0, points,
                        count)
@@ -242,15 +245,17 @@ cdef inline void evaluate(const Problem* problem, const Data* data, Workspace* w
                           int count) noexcept nogil:
     """The loss summed over the rows, and its gradient unless that is NULL."""
     cdef Point parts[INTERLEAVED]
-    cdef Py_ssize_t first = 0, k, n = 0 if points.gradient == NULL else problem.space.vecs
-    if not data.spread:
+    cdef Py_ssize_t first = 0, j, k, n = 0 if points.gradient == NULL else problem.space.vecs
+    cdef bint adds_all = data.spread or (COMPACT_CODE and data.strand < data.count)
+    if not adds_all:
         _evaluate_strand(problem, strand_at(problem, data, 0), work, points, count)
         first = data.strand
     for k in range(count if first < data.count else 0):
         parts[k].weights, parts[k].gradient = points[k].weights, work.spare + k * n if n else NULL
-        if data.spread:
+        if adds_all:
             points[k].error = splat(0)
-            clear(points[k].gradient, n)
+            for j in range(n):
+                points[k].gradient[j] = splat(-0.0)  # which changes no sum, not even -0
     while first < data.count:
         _evaluate_strand(problem, strand_at(problem, data, first), work, parts, count)
         for k in range(count):

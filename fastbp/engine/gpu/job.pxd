@@ -16,6 +16,9 @@ cdef enum:
 cdef struct SetAddresses:
     Address x, y, weights, spans
 
+cdef struct RecordColumns:
+    int64_t error, validation_error, test_error, gradient_norm, rate, weights
+
 cdef struct Job:
     int64_t count  # of trials
     int64_t threads
@@ -23,20 +26,24 @@ cdef struct Job:
     uint64_t seed, first_trial
     double goal, max_epochs, gain, patience
     int64_t may_restart, keeps_last
-    int64_t training_rows, validation_rows
+    int64_t training_rows, validation_rows, test_rows, batch_size
     double quantile, penalty
     double settings[MOST_RULE_SETTINGS]
     Address recipe
+    Address test_blocks, table  # unless each trial has its own rows
 
     # As in batch/feed.pxd.
-    Address numbers, penalties, recipes, starts
+    Address numbers, penalties, recipes, first_sizes, starts
     Address own_settings[MOST_RULE_SETTINGS]
-    SetAddresses training, validation
+    SetAddresses training, validation, test
 
     # As the `Results` of batch/driver.pxd.
     Address status, epochs, restarts, error, weights
     Address curves, curve_epochs
     int64_t curve_trials, curve_points
+    Address records, record_epochs
+    int64_t record_width
+    RecordColumns columns
 
     # What lasts from launch to launch.
     Address counters

@@ -4,91 +4,28 @@
 # A thread's arrays are apart from one another, so that those whose indices are all constants can
 # lie in registers. Each has a spare element if it could be empty, which C forbids.
 
-from libc.stdint cimport int8_t, int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 cimport fastbp.engine.batch.driver as driver
+cimport fastbp.engine.batch.epoch_pass as epoch_pass
 cimport fastbp.engine.batch.feed as feed
-cimport fastbp.engine.batch.stopping as stopping
+cimport fastbp.engine.batch.recording as recording
 cimport fastbp.engine.gpu.constants as c
 cimport fastbp.engine.gpu.pausing as pausing
 cimport fastbp.engine.gpu.proposals
+cimport fastbp.engine.gpu.setting_up as setting_up
 from fastbp.engine.batch.protocol cimport Trials
-from fastbp.engine.evaluation.packing cimport EVERY_LANE, Table, pack_penalty
-from fastbp.engine.evaluation.problem cimport LANE_ROWS, Data, Problem, block_at
+from fastbp.engine.evaluation.packing cimport EVERY_LANE, pack_penalty
+from fastbp.engine.evaluation.problem cimport LANE_ROWS, Problem
 from fastbp.engine.evaluation.workspace cimport Workspace
-from fastbp.engine.gpu.job cimport FINISHED, TAKEN, Job, SetAddresses
-from fastbp.engine.maths.algebra cimport clear, make_space
+from fastbp.engine.gpu.job cimport FINISHED, TAKEN, Job
+from fastbp.engine.maths.algebra cimport clear
 from fastbp.engine.maths.simd cimport lanes_of, no_lanes, real, splat, vec
 from fastbp.engine.network.activation cimport slope_reads_net
-from fastbp.engine.network.loss cimport Loss
 
 cdef extern from * nogil:
     int64_t fetch_add(int64_t* counter, int64_t amount) noexcept
-
-
-cdef inline void _set_up_problem(Problem* problem, const Job* job, const vec* rows) noexcept nogil:
-    memset(problem, 0, sizeof(Problem))
-    problem.shape.layers = c.LAYERS
-    problem.shape.depth = c.DEPTH
-    problem.shape.inputs = c.INPUTS
-    problem.shape.outputs = c.OUTPUTS
-    problem.shape.weights = c.WEIGHTS
-    problem.shape.softmax = c.SOFTMAX
-    problem.space = make_space(c.WEIGHTS, tiled=False, lone=False)
-    problem.loss = <Loss><int>c.LOSS
-    problem.quantile = <real>job.quantile
-    problem.block_rows = problem.span = LANE_ROWS
-    problem.training = Data(rows, job.training_rows, c.TRAINING_BLOCKS, c.TRAINING_STRAND, False)
-    if c.VALIDATION_BLOCKS:
-        problem.validation = Data(block_at(problem, &problem.training, c.TRAINING_BLOCKS),
-                                  job.validation_rows, c.VALIDATION_BLOCKS, c.VALIDATION_STRAND,
-                                  False)
-
-
-cdef inline feed.Sets _sets_at(SetAddresses at) noexcept nogil:
-    return feed.Sets(Table(<const double*>at.x, <const double*>at.y, <const double*>at.weights, 0),
-                     <const int64_t*>at.spans)
-
-
-cdef inline void _set_up_feed(feed.Feed* own, const Job* job,
-                              const double** settings) noexcept nogil:
-    cdef Py_ssize_t k
-    memset(own, 0, sizeof(feed.Feed))
-    own.numbers = <const int64_t*>job.numbers
-    own.penalties = <const double*>job.penalties
-    own.recipes = <const double*>job.recipes
-    own.starts = <const double*>job.starts
-    if c.OWN_ROWS:
-        own.training = _sets_at(job.training)
-    if c.OWN_ROWS and c.VALIDATION_BLOCKS:
-        own.validation = _sets_at(job.validation)
-    for k in range(c.SETTINGS):
-        settings[k] = <const double*>job.own_settings[k]
-    own.settings = settings
-    own.setting_count = c.SETTINGS
-
-
-cdef inline void _set_up_batch(driver.Batch* batch, const Job* job) noexcept nogil:
-    memset(batch, 0, sizeof(driver.Batch))
-    batch.rule.state_bytes = c.STATE_VECS * sizeof(vec)
-    batch.rule.vectors = c.VECTORS
-    batch.criteria = stopping.Criteria(
-        <real>job.goal, <real>job.max_epochs, <real>job.gain, <real>job.patience,
-        job.may_restart != 0, c.BACKTRACKS, c.VALIDATION_BLOCKS != 0)
-    batch.keeps_last = job.keeps_last != 0
-    batch.recipe = <const double*>job.recipe
-    batch.seed = job.seed
-    batch.first_trial = job.first_trial
-    batch.count = job.count
-    batch.results.status = <int8_t*>job.status
-    batch.results.epochs = <int32_t*>job.epochs
-    batch.results.restarts = <int32_t*>job.restarts
-    batch.results.error = <double*>job.error
-    if c.KEEPS_WEIGHTS:
-        batch.results.weights = <double*>job.weights
-    batch.results.curves = driver.Curves(<double*>job.curves, <const int32_t*>job.curve_epochs,
-                                         job.curve_trials, job.curve_points)
 
 
 cdef inline void _point_at(Trials* trials, vec* gradient, vec* memory) noexcept nogil:
@@ -108,6 +45,25 @@ cdef inline void _undo_swaps(Trials* trials, vec* gradient, vec* memory) noexcep
     for j in range(c.VECTORS * c.WEIGHTS):
         memory[j] = values[j]
     _point_at(trials, gradient, memory)
+
+
+cdef inline void _step(Trials* trials, vec* gradient, vec* memory) noexcept nogil:
+    c.PROPOSE(trials)
+    if c.UNROLLED:
+        _undo_swaps(trials, gradient, memory)
+
+
+cdef inline void _take_pass(driver.Batch* batch, driver.Group* group, vec* gradient,
+                            vec* memory) noexcept nogil:
+    """As the driver's, which calls the rule through a pointer."""
+    cdef Py_ssize_t step
+    if not driver.needs_pass(group, batch.results.records.columns.rate != recording.ABSENT):
+        return
+    driver.begin_pass(batch, group)
+    for step in range(batch.minibatches.steps):
+        epoch_pass.evaluate(batch.minibatches, &group.rows, &group.trials, step)
+        _step(&group.trials, gradient, memory)
+    epoch_pass.end(&group.rows, &group.trials)
 
 
 cdef inline void _resume(driver.Batch* batch, driver.Group* group, const Job* job,
@@ -138,12 +94,16 @@ cdef inline void _pause(const driver.Batch* batch, driver.Group* group, const Jo
     fetch_add(<int64_t*>job.counters + <int>FINISHED, batch.finished)
 
 
-cdef void run_thread(const Job* job, const vec* shared_rows, int64_t thread) noexcept nogil:
-    """Run `job.budget` evaluations, of as many trials as end within them."""
+cdef void run_thread(const Job* job, const vec* common_rows, vec* shared,
+                     int64_t thread) noexcept nogil:
+    """Run `job.budget` evaluations, of as many trials as end within them.
+
+    `shared` is the thread's part of the card's shared memory.
+    """
     cdef vec own_rows[c.OWN_ROWS * c.ROW_VECS + 1]
     cdef vec decay[c.WEIGHTS]
     cdef Problem problem
-    _set_up_problem(&problem, job, <const vec*>own_rows if c.OWN_ROWS else shared_rows)
+    setting_up.set_up_problem(&problem, job, <const vec*>own_rows if c.OWN_ROWS else common_rows)
     if c.PENALISED:
         clear(decay, c.WEIGHTS)
         problem.decay = &decay[0]
@@ -170,18 +130,19 @@ cdef void run_thread(const Job* job, const vec* shared_rows, int64_t thread) noe
     cdef const double* own_settings[c.SETTINGS + 1]
     cdef feed.Feed own
     cdef driver.Batch batch
-    _set_up_batch(&batch, job)
+    setting_up.set_up_batch(&batch, job)
     batch.problem = &problem
     batch.work = &work
     batch.drawn = &drawn[0]
     if c.FED:
-        _set_up_feed(&own, job, own_settings)
+        setting_up.set_up_feed(&own, job, own_settings)
         batch.feed = &own
 
     cdef vec weights[c.WEIGHTS]
     cdef vec gradient[c.WEIGHTS]
     cdef vec kept[c.WEIGHTS]
-    cdef vec memory[c.VECTORS * c.WEIGHTS + 1]
+    cdef vec own_memory[c.VECTORS * c.WEIGHTS + 1]
+    cdef vec* memory = shared + <int>c.WEIGHTS if c.SHARED_VECS > c.WEIGHTS else &own_memory[0]
     cdef vec* vectors[c.VECTORS + 1]
     cdef vec settings[c.SETTINGS + 1]
     cdef vec state[c.STATE_VECS + 1]
@@ -197,7 +158,7 @@ cdef void run_thread(const Job* job, const vec* shared_rows, int64_t thread) noe
     trials.space = problem.space
     trials.problem = &problem
     trials.work = &work
-    trials.weights = &weights[0]
+    trials.weights = shared if c.SHARED_VECS else &weights[0]
     trials.vectors = &vectors[0]
     trials.settings = &settings[0]
     trials.state = &state[0]
@@ -206,15 +167,45 @@ cdef void run_thread(const Job* job, const vec* shared_rows, int64_t thread) noe
     if c.KEEPS_WEIGHTS:
         group.kept = &kept[0]
 
+    cdef vec minibatch_rows[c.MINIBATCH_VECS + 1]
+    cdef vec minibatch_decay[c.WEIGHTS]
+    cdef real own_table[c.OWN_ROWS * c.TABLE_REALS + 1]
+    cdef int32_t order[c.TRAINING_BLOCKS * LANE_ROWS]
+    cdef epoch_pass.Room room
+    if c.MINIBATCH_VECS:
+        setting_up.set_up_room(&room, job, minibatch_rows)
+        room.work = &work
+        batch.minibatches = &room
+        group.rows.tables[0] = &own_table[0] if c.OWN_ROWS else <real*>job.table
+        group.rows.orders = &order[0]
+        if c.PENALISED:
+            group.rows.decay = &minibatch_decay[0]
+
+    cdef vec own_test_rows[c.OWN_ROWS * c.TEST_VECS + 1]
+    cdef double flat_weights[c.WEIGHTS]
+    cdef vec test_weights[c.WEIGHTS]
+    cdef Problem test_problem
+    cdef recording.Tester* tester = &batch.results.records.tester
+    if c.RECORDS:
+        setting_up.set_up_records(&batch.results.records, job)
+    if c.TEST_BLOCKS:
+        setting_up.set_up_test_problem(
+            &test_problem, job, &own_test_rows[0] if c.OWN_ROWS else <vec*>job.test_blocks)
+        tester.problem = &test_problem
+        tester.work = &work
+        tester.flat_weights = &flat_weights[0]
+        tester.weights = &test_weights[0]
+
     cdef int evaluations = 0
     _resume(&batch, &group, job, thread)
     while evaluations < job.budget:
         if not (lanes_of(trials.active) or _take_trial(&batch, &group, job)):
             break
         driver.evaluate(&batch, &only_group, 1)
-        c.PROPOSE(trials)
-        if c.UNROLLED:
-            _undo_swaps(trials, gradient, memory)
+        if c.MINIBATCH_VECS:
+            _take_pass(&batch, &group, gradient, memory)
+        else:
+            _step(trials, gradient, memory)
         batch.started = batch.count  # or `settle` would start the next, which is another thread's
         driver.settle(&batch, &group)
         evaluations += 1

@@ -5,7 +5,9 @@ from libc.string cimport memcpy
 
 from fastbp.engine.batch.driver cimport Group
 from fastbp.engine.batch.stopping cimport Tally
-from fastbp.engine.gpu.constants cimport KEEPS_WEIGHTS, SCRATCH_VECS, STATE_VECS, VECTORS, WEIGHTS
+from fastbp.engine.gpu.constants cimport (
+    KEEPS_WEIGHTS, RECORDS, SCRATCH_VECS, STATE_VECS, VECTORS, WEIGHTS,
+)
 from fastbp.engine.gpu.job cimport SAVED_SCALARS
 from fastbp.engine.maths.simd cimport less, no_lanes, splat, vec, where
 
@@ -16,7 +18,7 @@ cdef struct Store:
 
 cdef struct Scalars:
     Tally tally
-    vec rate, fresh, points, traced
+    vec rate, fresh, points, traced, next_record, records_taken
 
 
 cdef inline void _exchange(Store* store, vec* values, Py_ssize_t count) noexcept nogil:
@@ -50,6 +52,8 @@ cdef inline void save(Group* group, vec* place, int64_t step) noexcept nogil:
     scalars.fresh = where(group.trials.fresh, splat(1), splat(0))
     scalars.points = splat(group.points[0])
     scalars.traced = splat(group.traced)
+    scalars.next_record = group.cursor.next_epoch
+    scalars.records_taken = splat(group.cursor.points[0])
     memcpy(words, &scalars, sizeof(Scalars))
     _exchange(&store, words, sizeof(Scalars) // sizeof(vec))
     _exchange_arrays(&store, group)
@@ -68,3 +72,6 @@ cdef inline void restore(Group* group, vec* place, int64_t step) noexcept nogil:
     group.trials.active = ~no_lanes()
     group.points[0] = <Py_ssize_t>scalars.points
     group.traced = <int>scalars.traced
+    if RECORDS:
+        group.cursor.next_epoch = scalars.next_record
+        group.cursor.points[0] = <Py_ssize_t>scalars.records_taken

@@ -14,6 +14,7 @@ cdef extern from "simd.h" nogil:
         LINE_REALS
         LINE_VECS
         HAS_FMA
+        COMPACT_CODE
     const real REAL_MAX
     const real REAL_TINY
     const real REAL_EPSILON
@@ -36,6 +37,7 @@ cdef extern from "simd.h" nogil:
     void store_part(real* to, vec v, int count) noexcept
     vec sum_lanes(vec v) noexcept
     void prefetch(const vec* line) noexcept
+    void read_weights_anew() noexcept
 
 cdef extern from "vector_math.h" nogil:
     vec clamp(vec x, real low, real high) noexcept
@@ -77,7 +79,7 @@ cdef inline mask no_lanes() noexcept nogil:
 
 cdef inline int lowest_lane(unsigned lanes) noexcept nogil:
     """The first of these `lanes_of`, found without a branch."""
-    cdef unsigned bit = lanes & (0u - lanes)
+    cdef unsigned bit = lanes & (0u - lanes) & ((1u << LANES) - 1)
     return (((bit & 0xAAAAu) != 0) + 2 * ((bit & 0xCCCCu) != 0) + 4 * ((bit & 0xF0F0u) != 0)
             + 8 * ((bit & 0xFF00u) != 0))
 

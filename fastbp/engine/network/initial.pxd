@@ -34,29 +34,34 @@ cdef inline void uniform(uint64_t seed, uint64_t trial, uint64_t restart, Py_ssi
             to[4 * block + j] = <long long>(words[j] >> 11 | 1) / 4503599627370496.0 - 1
 
 
-cdef inline void _shape_unit(Layer layer, const double* recipe, double* unit) noexcept nogil:
+cdef inline void _shape_unit(Layer layer, const double* recipe, double size,
+                             double* unit) noexcept nogil:
     cdef const double* ranges = recipe + <int>RANGES
-    cdef double size = recipe[<int>SIZE], squares = 0, shift = 0
+    cdef double factor = size, squares = 0, shift = 0
     cdef Py_ssize_t i
     if recipe[<int>NORMALISE]:
         for i in range(layer.inputs):
             squares += unit[i] * unit[i]
-        size /= sqrt(squares)
+        factor /= sqrt(squares)
     for i in range(layer.inputs):
-        unit[i] *= size * ranges[2 * i]
+        unit[i] *= factor * ranges[2 * i]
         shift += unit[i] * ranges[2 * i + 1]
     if layer.columns > layer.inputs:
-        unit[layer.inputs] = unit[layer.inputs] * recipe[<int>SIZE] - shift
+        unit[layer.inputs] = unit[layer.inputs] * size - shift
 
 
-cdef inline void draw(const Shape* shape, const double* recipe, uint64_t seed, uint64_t trial,
-                      uint64_t restart, double* weights) noexcept nogil:
+cdef inline void draw(const Shape* shape, const double* recipe, const double* first_size,
+                      uint64_t seed, uint64_t trial, uint64_t restart,
+                      double* weights) noexcept nogil:
+    """`first_size`, unless NULL, takes the place of the recipe's size for the first layer."""
+    cdef double size
     cdef int level
     cdef Layer layer
     cdef Py_ssize_t unit
     uniform(seed, trial, restart, shape.weights, weights)
     for level in range(shape.depth):
         layer = shape.layers[level]
+        size = first_size[0] if level == 0 and first_size != NULL else recipe[<int>SIZE]
         for unit in range(layer.units):
-            _shape_unit(layer, recipe, weights + layer.offset + unit * layer.columns)
+            _shape_unit(layer, recipe, size, weights + layer.offset + unit * layer.columns)
         recipe += RANGES + 2 * layer.inputs
