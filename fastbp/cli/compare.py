@@ -20,7 +20,7 @@ from fastbp.comparison.experiment import (
     expand_rules,
     label_of,
 )
-from fastbp.comparison.measures import MEASURES, measures_of
+from fastbp.comparison.measures import MEASURES, measure_name, measures_of
 from fastbp.comparison.ranges import BUDGET
 from fastbp.comparison.standings import check_measure
 from fastbp.files.outputs import check_outputs, output_suffix
@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--full", action="store_true", help="show every table and test")
     parser.add_argument(
         "--measure",
-        type=lambda name: name.replace("_", " "),
+        type=measure_name,
         choices=MEASURES,
         help="for --summary and the profile (default: each problem's)",
     )

@@ -24,6 +24,11 @@ _DESCRIPTIONS = {
 Batches = dict[str, dict[str, Trials]]  # by the labels of the problem and the rule
 
 
+def measure_name(written: str) -> str:
+    """The name as `MEASURES` spells it. Sweeps and records write it with an underscore."""
+    return str(written).replace("_", " ")
+
+
 def measures_of(problem: Problem | Stack) -> list[str]:
     """The one that gives the verdict comes first."""
     tested = [] if problem.test is None else [TEST_ERROR]

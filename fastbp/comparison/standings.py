@@ -152,8 +152,7 @@ class Standings:
 
 
 def check_measure(measure: str, of_problems: Sequence[Sequence[str]]) -> str:
-    # Sweeps and records write these names with an underscore.
-    measure = _checks.choice("measure", str(measure).replace("_", " "), measures.MEASURES)
+    measure = _checks.choice("measure", measures.measure_name(measure), measures.MEASURES)
     available = dict.fromkeys(each for own in of_problems for each in own)
     if measure not in available:
         raise ValueError(f"no problem here has the measure {measure}; use {' or '.join(available)}")
