@@ -124,7 +124,7 @@ def _load_problem(name: str, args: argparse.Namespace) -> Problem:
         raise ValueError(f"{name!r} is neither a file nor one of {', '.join(PROBLEMS)}")
     if not args.target:
         raise ValueError(f"name the column of {name} to predict, with --target")
-    X, y = _table_options.read_training(name, args)
+    X, y, _ = _table_options.read_training(name, args)
     task = args.task or ("regression" if args.goal_rmse is not None else guess_task(X, y))
     if task != "regression" and args.goal_rmse is not None:
         raise ValueError("--goal-rmse is for regression")

@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -97,11 +97,15 @@ def _refuse_empty(table: TableFile, rows: list[int]) -> None:
 
 
 def read_training(
-    path: str, args: argparse.Namespace, labelled: Sequence[str | None] = ()
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The inputs and the targets, under the options of `add_training_arguments`.
+    path: str,
+    args: argparse.Namespace,
+    labelled: Sequence[str | None] = (),
+    time: str | bool | None = None,
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series[Any] | str | bool | None]:
+    """The inputs, the targets and the `time`, under the options of `add_training_arguments`.
 
     The `labelled` columns stay among the inputs, as text: 007 is not 7. Missing targets are NaN.
+    `time` comes back as it was given or, if it names an ignored column, as that column.
     """
     from fastbp.data.checks import refuse_summary_rows, require_one_spelling
 
@@ -116,8 +120,9 @@ def read_training(
         raise ValueError("the table has no input columns beside the target")
 
     declared = find_columns(args.categorical, table.names)
+    of_time = require_columns(table, [time])[0] if isinstance(time, str) else None
     # An ignored column may label a total. As text, it cannot be refused for its decimal mark.
-    unparsed = [] if table.source.has_schema else ignored
+    unparsed = [] if table.source.has_schema else [j for j in ignored if j != of_time]
     frame = table.whole(range(len(table.names)), [*declared, *labels, *unparsed])
     for j in np.flatnonzero(frame.dtypes == "bool").tolist():  # as words, like those of a text file
         frame.isetitem(j, frame.iloc[:, j].astype(str).array)
@@ -125,7 +130,8 @@ def read_training(
     for j in {*targets, *labels} - set(declared):
         require_one_spelling(frame.iloc[:, j])
     X = frame.iloc[:, inputs]
-    return X, _read_targets(table, targets, X, frame.iloc[:, targets], args)
+    y = _read_targets(table, targets, X, frame.iloc[:, targets], args)
+    return X, y, frame.iloc[:, of_time] if of_time in ignored else time
 
 
 def _read_targets(

@@ -11,7 +11,7 @@ import numpy as np
 from fastbp import _checks, limits
 from fastbp.cli import _table_options
 from fastbp.data.dataset import Dataset
-from fastbp.files.names import find_columns, listing
+from fastbp.files.names import listing
 from fastbp.files.outputs import check_outputs
 from fastbp.reports.figures import check_plot_path
 from fastbp.tabular.describing import held_out_kind, table_lines
@@ -100,14 +100,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _read_table(args: argparse.Namespace) -> Table:
-    """The file's table. A column of times that is ignored still puts the rows in order."""
-    time = args.time
-    time_is_ignored = time in args.ignore
-    args.ignore = [name for name in args.ignore if name != time]
-    X, y = _table_options.read_training(args.table, args, [args.by, args.groups, args.subjects])
-    if time_is_ignored:
-        (position,) = find_columns([time], list(X.columns))
-        time = X.pop(X.columns[position])
+    """The file's table, as `fit` takes it."""
+    labelled = [args.by, args.groups, args.subjects]
+    X, y, time = _table_options.read_training(args.table, args, labelled, args.time)
     return Table(X, y.iloc[:, 0] if y.shape[1] == 1 else y, None, args.groups, time)
 
 

@@ -188,11 +188,12 @@ def test_export(table, run):
         assert Path(name).read_bytes() == written
 
 
-def test_an_ignored_column_may_still_give_the_times(tmp_path, capsys):
+@pytest.mark.parametrize("time", ["day", "Day"])
+def test_an_ignored_column_may_still_give_the_times(tmp_path, capsys, time):
     x = np.random.default_rng(0).uniform(size=60)
     days = pd.date_range("2020-01-01", periods=60)[::-1]
     pd.DataFrame({"day": days, "x": x, "y": np.sin(3 * x)}).to_csv(tmp_path / "t.csv", index=False)
-    options = ["--target", "y", "--time", "day", "--ignore", "day", "--folds", "0"]
+    options = ["--target", "y", "--time", time, "--ignore", "day", "--folds", "0"]
     assert not main(["fit", str(tmp_path / "t.csv"), *options, "-o", str(tmp_path / "m.npz")])
     assert "later rows" in capsys.readouterr().out
     assert list(fb.load(tmp_path / "m.npz").input_names) == ["x"]
