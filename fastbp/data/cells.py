@@ -241,15 +241,19 @@ def holds_numbers(column: pd.Series[Any]) -> bool:
     return all_digits or _classify(column)[0] is not None
 
 
-def unusable_cells(column: pd.Series[Any]) -> Mask:
-    """For each row, whether its cell is infinite, or stray text in a column of numbers."""
+def unusable_cells(column: pd.Series[Any], complete: bool) -> Mask:
+    """For each row, whether its cell is infinite, or stray text in a column of numbers.
+
+    If the column must be `complete`, a placeholder is stray text too.
+    """
     if column.dtype.kind == "f":
         return np.isinf(column.to_numpy(np.float64, na_value=np.nan))
     notation, stray = _classify(column)
     if notation is None or not may_hold_text(column):
         return stray
     distinct = _Distinct.of(column)
-    return np.asarray(stray | distinct.by_row(np.isinf(distinct.values), False))
+    unusable = np.isinf(distinct.values) | (distinct.placeholder & complete)
+    return np.asarray(stray | distinct.by_row(unusable, False))
 
 
 def _classify(column: pd.Series[Any]) -> tuple[Notation | None, Mask]:

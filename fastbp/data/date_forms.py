@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastbp._checks import Floats
-from fastbp.data.cells import is_declared_categorical, may_hold_text, placeholders
+from fastbp.data.cells import Mask, is_declared_categorical, may_hold_text, placeholders
 from fastbp.data.identifiers import FEW_CATEGORIES
 from fastbp.data.notation import LONGEST_CELL, is_duration
 from fastbp.files.names import cell_error, factorized
 
 if TYPE_CHECKING:
     import pandas as pd
+
+NOT_A_DATE = "{} is not a date like the others"
 
 ISO = "ISO8601"
 # `strptime` takes a year of two digits to be among the hundred from this one.
@@ -179,15 +181,23 @@ def days_of(
     """
     if first_year is None:
         first_year = first_year_of(column, form)
+    days, faulty = read_days(column, form, complete, first_year)
+    if faulty.any():
+        raise cell_error(column, faulty, NOT_A_DATE)
+    return days
+
+
+def read_days(
+    column: pd.Series[Any], form: str, complete: bool, first_year: int = POSIX_FIRST_YEAR
+) -> tuple[Floats, Mask]:
+    """The days of `days_of`, and for each row whether it would refuse the cell, which is NaN."""
     days = _read(column, form, first_year)
     if form != ISO and np.isnan(days).any():
         days = np.where(np.isnan(days), _read(column, ISO), days)
     faulty = np.isnan(days)
     if faulty.any() and not complete:
         faulty &= column.notna().to_numpy() & ~placeholders(column)
-    if faulty.any():
-        raise cell_error(column, faulty, "{} is not a date like the others")
-    return days
+    return days, faulty
 
 
 def _read(column: pd.Series[Any], form: str, first_year: int = POSIX_FIRST_YEAR) -> Floats:

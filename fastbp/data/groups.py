@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from fastbp._checks import Floats
 from fastbp._frames import as_pandas, column_names, is_frame, is_series
-from fastbp.data.cells import require_complete
+from fastbp.data.cells import require_complete, without_named
+from fastbp.data.missing import MissingValues
 from fastbp.files.names import cell_error, factorized, find_columns, finder, label_text, listing
 
 if TYPE_CHECKING:
@@ -47,6 +48,13 @@ def labels_in(X: Any, by: Any, option: str = "by") -> tuple[pd.Series[Any], int 
         factorized(labels)  # which refuses lists
     require_complete(labels)
     return labels, position
+
+
+def refuse_missing_labels(labels: pd.Series[Any], missing: MissingValues | None) -> None:
+    """Refuse a label that is named as `missing`, as `labels_in` does an empty one."""
+    if (named := without_named(labels, missing or ()).isna()).any():
+        fault = "{} is named as a missing value, but a row's group or time must be known"
+        raise cell_error(labels, named, fault)
 
 
 def plain_label(value: Any) -> Label:

@@ -197,3 +197,23 @@ def test_an_ignored_column_may_still_give_the_times(tmp_path, capsys, time):
     assert not main(["fit", str(tmp_path / "t.csv"), *options, "-o", str(tmp_path / "m.npz")])
     assert "later rows" in capsys.readouterr().out
     assert list(fb.load(tmp_path / "m.npz").input_names) == ["x"]
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{:02}", "{},5", "2020-01-{:02}"])
+def test_a_column_of_labels_may_also_give_the_times(table, run, spelling):
+    table["step"] = np.arange(80) // 5 + 1
+    table["label"] = table.step.map(spelling.format)
+    table[["size", "price", "step", "label"]].to_csv("t.csv", sep=";", decimal=",", index=False)
+    fit = "fit t.csv --target price --ignore step --hidden --folds 0 -o m.npz"
+    for option in ("--groups", "--subjects", "--categorical"):
+        assert run(f"{fit} {option} label --time label") == run(f"{fit} {option} label --time step")
+    assert "'label' cannot be both by and time" in run(f"{fit} --by label --time label", 1)
+
+
+def test_a_dash_for_a_target_fails_its_group_alone(table, run):
+    table.assign(price=table.price.astype(object).mask(table.index == 0, "-")).to_csv(
+        "t.csv", index=False
+    )
+    printed = run("fit t.csv --target price --ignore id band --by zone --hidden -o m.npz")
+    assert f"No model for {table.zone[0]!r}: row 2, column 'price'" in printed
+    assert len(fb.load("m.npz")) == 2

@@ -95,12 +95,13 @@ def test_constant_targets_and_lacking_classes():
     [
         ("v", "twelve", "'twelve' is not a finite number"),
         ("y", np.inf, "'inf' is not a finite number"),
+        ("y", "-", "'-' is not a finite number"),
         ("u", 1e305, "past the limit"),
         ("weight", 0, "weight of zero"),
     ],
 )
 def test_a_bad_group_is_named_and_spoils_no_other(models, column, value, cause):
-    table = X.assign(y=y, weight=1.0).astype({"v": object})
+    table = X.assign(y=y, weight=1.0).astype({"v": object} | {column: object})
     table.loc[table.index[table.sensor == "b"][: None if column == "weight" else 1], column] = value
     with pytest.warns(UserWarning, match=f"1 of 8 groups: 'b'.*{cause}"):
         rest = fb.fit_many(table[X.columns], table.y, by="sensor", sample_weight=table.weight)
@@ -213,3 +214,55 @@ def test_a_date_finds_its_group_with_or_without_its_midnight():
     days = "2020-01-01", "2020-01-01 00:00:00"
     for fitted, asked in (days, days[::-1]):
         assert asked in fb.fit_many(*sensors({fitted: 4}), by="sensor", hidden=())
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%y"])
+@pytest.mark.parametrize(
+    ("role", "cell"), [("input", "2020-13-45"), ("time", "soon"), ("both", "?")]
+)
+def test_a_bad_date_fails_its_group_alone(form, role, cell):
+    table, targets = sensors({"a": 30, "b": 30})
+    days = pd.Series(pd.date_range("2020", periods=60).strftime(form), table.index, name="day")
+    days[table.index[table.sensor == "b"][0]] = cell
+
+    def fitted(rows):
+        inputs = table if role == "time" else table.assign(day=days)
+        time = {"input": None, "time": days[rows], "both": "day"}[role]
+        return fb.fit_many(inputs[rows], targets[rows], by="sensor", time=time, hidden=())
+
+    with pytest.warns(UserWarning, match="1 of 2 groups: 'b'.*'day'.*is not a date"):
+        rest = fitted(table.sensor.notna())
+    np.testing.assert_array_equal(rest["a"].weights, fitted(table.sensor == "a")["a"].weights)
+
+
+def test_a_dash_leaves_the_other_targets_numbers_and_is_a_class_among_words():
+    table, _ = sensors({"a": 30, "b": 30})
+    is_dash = table.index == table.index[table.sensor == "b"][0]
+    digits = np.where(is_dash, "-", np.where(table.u > 0, "1", "0"))
+    with pytest.warns(UserWarning, match="1 of 2 groups: 'b'"):
+        rest = fb.fit_many(table, digits, by="sensor", hidden=())
+    assert set(rest["a"].predict(table).tolist()) == {0, 1}
+    signs = np.where(table.u > 0, "plus", "-")
+    with pytest.warns(UserWarning, match="1 of 2 groups: 'b'"):
+        rest = fb.fit_many(table.assign(v=table.v.mask(is_dash, np.inf)), signs, by="sensor")
+    assert set(rest["a"].predict(table)) == {"plus", "-"}
+
+
+@pytest.mark.parametrize("label", ["?", -9])
+def test_a_label_that_is_named_as_missing_is_no_group(label):
+    table, targets = sensors({"a": 20, "b": 20, "c": 5})
+    table["sensor"] = table.sensor.map({"a": 1, "b": 2, "c": label})
+    options = {"missing": [label], "hidden": ()}
+    for fit, option in ((fb.fit_many, "by"), (fb.fit, "groups")):
+        with pytest.raises(ValueError, match=r"column 'sensor'.*is named as a missing value"):
+            fit(table, targets, **{option: "sensor"}, **options)
+    with pytest.warns(UserWarning, match="target"):  # a row without a target needs no label
+        rest = fb.fit_many(table, targets.mask(table.sensor == label), by="sensor", **options)
+    assert list(rest) == [1, 2]
+
+
+@pytest.mark.parametrize("option", ["groups", "time"])
+@pytest.mark.parametrize("given", ["Sensor", X.sensor], ids=["name", "column"])
+def test_the_column_of_by_holds_nothing_out(option, given):
+    with pytest.raises(ValueError, match=f"'sensor' cannot be both by and {option}"):
+        fb.fit_many(X, y, by="sensor", **{option: given})

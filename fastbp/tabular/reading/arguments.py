@@ -14,7 +14,7 @@ from fastbp.data import cells
 from fastbp.data.columns import Columns
 from fastbp.data.dataset import Dataset, checked_cells
 from fastbp.data.date_forms import days_of, form_of
-from fastbp.data.groups import labels_in
+from fastbp.data.groups import labels_in, refuse_missing_labels
 from fastbp.data.missing import MissingValues
 from fastbp.data.targets import Targets, missing_targets, with_missing_as_nan
 from fastbp.files.names import find_columns
@@ -92,6 +92,7 @@ class Table:
         reasons = {}
         if self.groups is not None:
             labels, position = labels_in(X, self.groups, "groups")
+            refuse_missing_labels(labels, missing)
             groups = labels.factorize(sort=True)[0]
             reasons = {} if position is None else {position: AS_GROUPS}
         if columns is None:
@@ -114,6 +115,11 @@ def as_array(name: str, values: Any) -> NDArray[Any]:
     return np.asarray(array)
 
 
+def is_column(time: Any) -> bool:
+    """Whether `time` names a column or holds one, and is not just on or off."""
+    return not isinstance(time, bool | np.bool_ | None)
+
+
 def _subjects_column(X: Any, subjects: Any, left_out: dict[int, str]) -> int | None:
     """The position of the column that `subjects` names."""
     if subjects is None:
@@ -131,14 +137,20 @@ def _subjects_column(X: Any, subjects: Any, left_out: dict[int, str]) -> int | N
 
 def _times(X: Any, time: Any, rows: int, missing: MissingValues | None) -> Floats | None:
     """A number for each row that rises with its time."""
-    if time is None or isinstance(time, bool | np.bool_):
+    if not is_column(time):
         return np.arange(rows, dtype=np.float64) if time else None
     column, _ = labels_in(X, time, "time")
-    cells.require_complete(cells.without_named(column, missing or ()))
+    refuse_missing_labels(column, missing)
+    if cells.is_declared_categorical(column):
+        if column.cat.ordered:
+            return cells.numbers(column.cat.codes)
+        column = column.astype(object)  # the labels of groups or subjects may be times too
     if (form := form_of(column)) is not None:
         return days_of(column, form, complete=True)
     if (notation := cells.notation_of(column)) is not None:
         return cells.numbers(column, notation=notation)
-    if not getattr(column.dtype, "ordered", False):
-        raise ValueError(f"time must hold dates or numbers, not text such as {column.iloc[0]!r}")
-    return cells.numbers(column.cat.codes)
+    if cells.holds_numbers(column):  # written as codes: "01" has an order, but "1.10" may not
+        times = cells.numbers(column)
+        if len(np.unique(times)) == column.nunique():
+            return times
+    raise ValueError(f"time must hold dates or numbers, not text such as {column.iloc[0]!r}")

@@ -6,20 +6,25 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastbp._frames import as_pandas, is_frame, is_series
-from fastbp.data.cells import unusable_cells, without_named
+from fastbp.data.cells import Mask, unusable_cells, without_named
 from fastbp.data.dataset import Dataset
-from fastbp.data.date_forms import form_of
-from fastbp.data.groups import Label, labels_in, plain_label
+from fastbp.data.date_forms import NOT_A_DATE, form_of, read_days
+from fastbp.data.groups import Label, labels_in, plain_label, refuse_missing_labels
 from fastbp.data.missing import MissingValues
-from fastbp.tabular.reading.arguments import Table, as_array
+from fastbp.data.targets import missing_targets, with_missing_as_nan
+from fastbp.files.numerals import DASHES
+from fastbp.tabular.reading.arguments import Table, as_array, is_column
 from fastbp.tabular.reading.own_categories import most_inputs
 from fastbp.training.sets import Indices
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # The most groups and values in a batch. More leave fewer lanes idle, and take more memory.
 _MOST_GROUPS = 256
@@ -57,6 +62,7 @@ class Grouped:
         table = replace(table, X=_as_table("X", table.X), y=_as_table("y", table.y))
         column, position = labels_in(table.X, by)
         if position is not None:
+            _refuse_second_use(table, position)
             others = np.delete(np.arange(table.X.shape[1]), position)
             table = replace(table, X=table.X.iloc[:, others])
         if len(table.X) != len(table.y):
@@ -65,16 +71,15 @@ class Grouped:
         labels = list(map(plain_label, distinct.tolist()))
 
         table, absent = table.with_targets(missing, task)
+        refuse_missing_labels(column[~absent], missing)
         codes = codes[~absent]
         empty = np.flatnonzero(np.bincount(codes, minlength=len(labels)) == 0)
         faults = dict.fromkeys(empty.tolist(), "the target is missing in every row")
-        if task != "classification":
-            faults |= _faults(table, "y", codes, missing)
-        faults |= _faults(table, "X", codes, missing)
+        faults |= _faults(table, codes, task, missing)
         if faults and len(faults) == len(labels):
             raise no_group_fitted(labels, faults)
         if not (kept := ~np.isin(codes, list(faults))).all():
-            table = table.take(kept)
+            table = _without_faulty_rows(table, kept, task)
             codes = codes[kept]
 
         named = position is not None or (is_series(as_pandas(by)) and column.name is not None)
@@ -118,28 +123,62 @@ def _as_table(name: str, values: Any) -> Any:
     return values if is_frame(values) or is_series(values) else as_array(name, values)
 
 
-def _faults(
-    table: Table, name: str, codes: NDArray[np.intp], missing: MissingValues | None
-) -> dict[int, str]:
-    """For each group with an unusable cell in the table's X or y, the words for one such cell."""
-    import pandas as pd
+def _without_faulty_rows(table: Table, kept: Mask, task: str | None) -> Table:
+    """The `kept` rows. Targets that were text only for a dash in the others become numbers."""
+    if not missing_targets(table.y, tuple(DASHES), task)[kept].any():  # or a dash is a class
+        table = replace(table, y=with_missing_as_nan(table.y, tuple(DASHES), task))
+    return table.take(kept)
 
-    frame = pd.DataFrame(getattr(table, name), copy=False)
-    of_groups = None  # the position of their column, which may hold any labels
-    if name == "X" and table.groups is not None:
-        _, of_groups = labels_in(table.X, table.groups, "groups")
+
+def _refuse_second_use(table: Table, of_by: int) -> None:
+    """Refuse `groups` or `time` in the column at that position, which no group varies."""
+    for option, given in (("groups", table.groups), ("time", table.time)):
+        if is_column(given) and labels_in(table.X, given, option)[1] == of_by:
+            raise ValueError(
+                f"{table.X.columns[of_by]!r} cannot be both by and {option}: all the rows of a "
+                "model would have one value of it, so none could be held out"
+            )
+
+
+def _faults(
+    table: Table, codes: NDArray[np.intp], task: str | None, missing: MissingValues | None
+) -> dict[int, str]:
+    """For each group with an unusable target, input or time, the words for one such cell."""
     faults = {}
-    for j, (heading, column) in enumerate(frame.items()):
-        if j == of_groups:
-            continue
+    for role, column in _checked_columns(table, task):
         column = without_named(column, missing or ())
-        rows = np.flatnonzero(unusable_cells(column))
-        if not len(rows) or form_of(column):  # "9 AM" and "1 PM" are not in two units
-            continue
+        unusable, fault = _unusable(column, role)
+        rows = np.flatnonzero(unusable)
         groups, first = np.unique(codes[rows], return_index=True)
         rows = rows[first]
         cells = zip(groups.tolist(), table.row_names(rows), column.iloc[rows], strict=True)
         for group, row, cell in cells:
-            place = f"row {row}, column {heading!r} of {name}"
-            faults[group] = f"{place}: {str(cell)[:60]!r} is not a finite number"
+            place = f"row {row}, column {column.name!r} of {role}"
+            faults[group] = f"{place}: {fault.format(repr(str(cell)[:60]))}"
     return faults
+
+
+def _checked_columns(table: Table, task: str | None) -> Iterator[tuple[str, pd.Series[Any]]]:
+    """Each column that may hold numbers or dates, after its role: "y", "time" or "X"."""
+    import pandas as pd
+
+    if task != "classification":
+        yield from (("y", column) for _, column in pd.DataFrame(table.y, copy=False).items())
+    if is_column(table.time):
+        yield "time", labels_in(table.X, table.time, "time")[0]
+    of_groups = None  # the position of their column, which may hold any labels
+    if table.groups is not None:
+        _, of_groups = labels_in(table.X, table.groups, "groups")
+    for j, (_, column) in enumerate(pd.DataFrame(table.X, copy=False).items()):
+        if j != of_groups:
+            yield "X", column
+
+
+def _unusable(column: pd.Series[Any], role: str) -> tuple[Mask, str]:
+    """For each row, whether its cell cannot be read; and the fault, with ``{}`` for the cell."""
+    complete = role != "X"
+    if (form := form_of(column)) is None:  # asked first: "9 AM" and "1 PM" are not in two units
+        return unusable_cells(column, complete), "{} is not a finite number"
+    if role == "y":  # whose dates are labels
+        return np.zeros(len(column), bool), NOT_A_DATE
+    return read_days(column, form, complete)[1], NOT_A_DATE
