@@ -7,7 +7,7 @@ from typing import Any, cast
 from fastbp import _checks
 from fastbp.rules import batch
 from fastbp.rules.base import ONLINE_RULES, RULES, TRIAL_RULES, Kernel, Rule, Trainable
-from fastbp.rules.minibatch import SGD, STOCHASTIC_RULES, minibatch_kernel
+from fastbp.rules.minibatch import SGD, SGDBB, STOCHASTIC_RULES, minibatch_kernel
 from fastbp.rules.online import NBP
 
 __all__ = [
@@ -67,6 +67,8 @@ def _require_full_batches(rule: Rule) -> None:
 
 def resolve_any_rule(rule: Rule | str) -> Rule:
     """A rule for `fit`, on full batches or on mini-batches."""
+    if getattr(rule, "name", rule) == SGDBB.name:
+        raise ValueError(f"{SGDBB.name} is a rule for trials; for a fit, choose another")
     return _resolve(rule, "rule", {**RULES, "sgd": SGD})
 
 

@@ -17,7 +17,7 @@ from fastbp.network.activations import UnitName
 from fastbp.network.losses import check_quantile
 from fastbp.network.network import DtypeName
 from fastbp.rules import Rule, resolve_any_rule
-from fastbp.rules.minibatch import SGD, SGDBB
+from fastbp.rules.minibatch import SGD
 
 REGRESSION_LOSSES = ("squared", "absolute", "poisson", "quantile")
 
@@ -61,8 +61,6 @@ class FitOptions:
             _checks.whole_number("batch_size", self.batch_size, 1, limits.MAX_ROWS)
         if self.penalty is not None:
             _checks.real_number("penalty", self.penalty, at_least=0)
-        if getattr(self.rule, "name", self.rule) == SGDBB.name:
-            raise ValueError(f"{SGDBB.name} is a rule for trials; for a fit, choose another")
         if self.rule is not None:
             resolve_any_rule(self.rule)
         if self.loss is not None:
