@@ -35,7 +35,9 @@ def float_array(name: str, values: ArrayLike) -> Floats:
     try:
         return array.astype(np.float64, order="C", copy=not array.flags.aligned)
     except (TypeError, ValueError, OverflowError) as error:
-        raise TypeError(f"{name} must be a dense array of real numbers: {error}") from None
+        is_opaque = isinstance(error, TypeError) and not array.ndim  # NumPy takes a set as one item
+        fault = f", not {type(values).__name__}" if is_opaque else f": {error}"
+        raise TypeError(f"{name} must be a list or a dense array of real numbers{fault}") from None
 
 
 def check_count(name: str, values: int) -> None:
@@ -130,8 +132,6 @@ def frozen(array: Floats) -> Floats:
 def checked_sizes(values: Floats) -> Floats:
     """The largest size in each column of a table, which must be within the limit."""
     sizes = np.asarray(np.abs(values).max(axis=0))
-    if (size := sizes.max(initial=0)) > limits.MAX_TABLE_MAGNITUDE:
-        raise ValueError(
-            f"a value of size {size:g} is past the limit, {limits.MAX_TABLE_MAGNITUDE}"
-        )
+    if (size := sizes.max(initial=0)) > (limit := limits.MAX_TABLE_MAGNITUDE):
+        raise ValueError(f"a value of size {size:g} is past the limit, {limit}")
     return sizes

@@ -163,3 +163,13 @@ def test_bad_records_are_refused_before_any_work(tmp_path, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fb.run_trials(XOR, checkpoint=tmp_path / "new", **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("values", [{1, 2}, {1: 2}, {1: 2}.keys(), iter([1, 2])])
+def test_a_collection_that_is_no_array_is_refused_by_its_type(values):
+    problem = fb.problems.xor()
+    fault = f"must be a list or a dense array of real numbers, not {type(values).__name__}$"
+    with pytest.raises(TypeError, match=f"^at {fault}"):
+        fb.run_trials(problem, "bp", n=2, record="error", at=values)
+    with pytest.raises(TypeError, match=f"^weights {fault}"):
+        fb.train(problem, "bp", weights=values)
