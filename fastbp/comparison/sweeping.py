@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -230,7 +231,18 @@ class Sweep(Report):
 
     def _title(self) -> str:
         problem = self.trials.problem
-        return f"{self.trials.rule.label} on {problem.name or 'a problem'} ({problem.network})"
+        rule = _label_without(self.trials.rule, self.settings)
+        return f"{rule} on {problem.name or 'a problem'} ({problem.network})"
+
+
+def _label_without(rule: Rule, swept: Iterable[str]) -> str:
+    """The rule's label, less the swept settings, whose values in it no trial used."""
+    # Resetting them would not do: some settings have no default.
+    label = rule.label
+    for name in swept:
+        setting = rf"{re.escape(name)}=[^,()]*"
+        label = re.sub(rf", {setting}|(?<=\(){setting}(, )?", "", label)
+    return label.removesuffix("()")
 
 
 def _measures_of(problem: Problem | Stack) -> list[str]:

@@ -163,3 +163,18 @@ def test_a_comparison_plots_its_records(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["compare", "xor", "-n", "3", "--plot-record", "gradient_norm", "g.svg"]) == 0
     assert "gradient norm" in (tmp_path / "g.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("swept", "label"),
+    [
+        (["gain"], "mbp(rate=0.3, momentum=0.5)"),
+        (["rate"], "mbp(momentum=0.5)"),
+        (["momentum"], "mbp(rate=0.3)"),
+        (["rate", "momentum"], "mbp"),
+    ],
+)
+def test_the_title_has_only_the_settings_that_stay_fixed(swept, label):
+    problem = fb.problems.xor(max_epochs=2)
+    grid = fb.sweep(problem, fb.MBP(0.3, 0.5), {name: [0.1, 0.2] for name in swept}, n=1)
+    assert str(grid).splitlines()[0] == grid.plot().axes[0].get_title() == f"{label} on xor (2-2-1)"
