@@ -80,8 +80,10 @@ class AdaptiveFilter(Learner):
         self._line = DelayLine.of(np.zeros(wiring.past_shape, dtype))
         self._fed_back = DelayLine.of(np.zeros(wiring.fed_back_shape, dtype))
         self._level_parts = wiring.level_parts
-        self._reads_signal_as_it_is = wiring.is_plain and not wiring.keep_level
-        self._mean = RunningMean(np.zeros(wiring.past_shape[1:]), 0)
+        # Copies, since reading a property slows a short call.
+        self._reads_signal_as_it_is = wiring.reads_signal_as_it_is
+        self._sample_shape = wiring.past_shape[1:]
+        self._mean = RunningMean(np.zeros(self._sample_shape), 0)
 
     def _open(self, network: Network, rule: Rule, standardised: bool) -> None:
         super()._open(network, rule, standardised)
@@ -170,17 +172,15 @@ class AdaptiveFilter(Learner):
                 and x.dtype.kind in "iuf"
                 and d.dtype.kind in "iuf"
                 and shape == d.shape != ()
-                and shape[1:] == line.memory.shape[1:]
-                and 0 < shape[0] <= self._block_size
+                and shape[1:] == self._sample_shape
+                and 0 < (samples := shape[0]) <= self._block_size
             ):
                 return None
             dtype = line.memory.dtype
-            d = converted(d, dtype)
-            if self._wiring.delay:
-                earlier, recent = self._inputs(x, d, slice(0, len(x)))
-            else:
-                earlier = line.past if self._sliding else None
-                x = recent = converted(x, dtype)
+            x, d = converted(x, dtype), converted(d, dtype)
+            if self._wiring.delay and np.count_nonzero(np.isfinite(x)) < x.size:
+                return None  # the engine has yet to read the last samples, and would not notice
+            earlier, recent = self._window(x, 0, samples)
             y, e = np.empty(shape, dtype), np.empty(shape, dtype)
             noticed = engine.noticed()
             self._marked = {"_line": line}
@@ -271,17 +271,24 @@ class AdaptiveFilter(Learner):
         super()._undo()
 
     def _inputs(self, signal: Array, targets: Array, part: slice) -> tuple[Array | None, Array]:
-        wiring, stretch = self._wiring, partial(self._line.followed_by, signal)
+        wiring = self._wiring
         part = wiring.samples_of(part)
         if wiring.delay or not wiring.is_plain:  # or else the engine will notice
             require_finite("x", signal, part, self._dtype)
-        newest, stop = part.start + wiring.taps - 1, part.stop + wiring.taps - 1
-        if self._sliding:
-            return stretch(part.start, newest), stretch(newest, stop)
-        if isinstance(self._rule, BlockKalman):  # it keeps the earlier samples itself
-            return None, stretch(newest, stop)
+        if self._sliding or isinstance(self._rule, BlockKalman):
+            return self._window(signal, part.start, part.stop)
+        past = self._line.followed_by(signal, part.start, part.stop + wiring.taps - 1)
         fed_back = self._fed_back.followed_by(targets, part.start, part.stop + wiring.feedback - 1)
-        return None, converted(wiring.rows(stretch(part.start, stop), fed_back), self._dtype)
+        return None, converted(wiring.rows(past, fed_back), self._dtype)
+
+    def _window(self, signal: Array, start: int, stop: int) -> tuple[Array | None, Array]:
+        """The samples that the taps hold before that stretch, and those that enter them in it.
+
+        The first are None for `BlockKalman`, which keeps them itself.
+        """
+        line, held = self._line, self._wiring.taps - 1
+        earlier = line.followed_by(signal, start, start + held) if self._sliding else None
+        return earlier, line.followed_by(signal, start + held, stop + held)
 
     def _explain_failure(self, x: Array, d: Array, sample: int, channel: int) -> Any:
         if self._wiring.is_complex:

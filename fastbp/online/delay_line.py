@@ -10,7 +10,7 @@ import numpy as np
 from fastbp.online.samples import converted
 from fastbp.online.state import Array
 
-_LEAST_ROOM = 256  # numbers
+_LEAST_ROOM = 1024  # numbers: several short blocks, as moving to new memory slows a call
 
 
 class DelayLine(NamedTuple):
@@ -35,14 +35,19 @@ class DelayLine(NamedTuple):
         return self.memory[self.end - self.kept : self.end]
 
     def followed_by(self, signal: Array, start: int, stop: int) -> Array:
-        """A stretch of the past followed by the signal."""
-        recent = signal[max(start - self.kept, 0) : max(stop - self.kept, 0)]
-        recent = converted(recent, self.memory.dtype.char)
-        return np.concatenate([self.past[start:stop], recent]) if start < self.kept else recent
+        """A stretch of the past followed by the signal. It may be a view of either."""
+        memory, kept = self.memory, self.kept
+        if stop <= kept:
+            oldest = self.end - kept
+            return memory[oldest + start : oldest + stop]
+        if start >= kept:
+            return converted(signal[start - kept : stop - kept], memory.dtype)
+        return np.concatenate([self.past[start:], converted(signal[: stop - kept], memory.dtype)])
 
     def extended(self, signal: Array) -> DelayLine:
+        memory = self.memory
         end = self.end + len(signal)
-        if end >= len(self.memory):  # there is always room for one more
+        if end >= len(memory):  # there is always room for one more
             return DelayLine.of(self.followed_by(signal, len(signal), len(signal) + self.kept))
-        self.memory[self.end : end] = signal
-        return DelayLine(self.memory, end, self.kept)
+        memory[self.end : end] = signal
+        return DelayLine._make((memory, end, self.kept))  # quicker than the constructor

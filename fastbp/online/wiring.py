@@ -117,6 +117,11 @@ class Wiring:
         return (self.references, self.feedback, self.is_complex) == (1, 0, False)
 
     @property
+    def reads_signal_as_it_is(self) -> bool:
+        """Whether the inputs are a window on one signal, from which no level is taken."""
+        return self.is_plain and not self.keep_level
+
+    @property
     def level_parts(self) -> int:
         """The real numbers in the level that is kept."""
         return 1 + self.is_complex if self.keep_level else 0
