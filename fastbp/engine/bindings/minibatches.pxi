@@ -161,7 +161,7 @@ cdef class Minibatches:
     def predict(self, str name, chosen, outputs):
         cdef const staging.Stage* stage = &self.descent.stage
         cdef const int64_t* rows = self.borrow_rows(chosen)
-        cdef Py_ssize_t row, unit, done = 0, count = len(chosen), units = stage.shape.outputs
+        cdef Py_ssize_t strip, row, unit, done = 0, count = len(chosen), units = stage.shape.outputs
         cdef double* to = <double*>address(outputs, count * units, 8, True)
         cdef real* weights = self.named(name)
         cdef staging.Shard* shard = self.descent.shards
@@ -172,11 +172,13 @@ cdef class Minibatches:
             while done < count:
                 shard.chosen, shard.rows = rows + done, min(<Py_ssize_t>staging.BLOCK, count - done)
                 passes.forward(stage, shard, weights)
-                out = passes.outputs_of(stage, shard)
-                finish(&out)
-                for row in range(shard.rows):
-                    for unit in range(units):
-                        to[row * units + unit] = (<real*>out.values)[unit * staging.BLOCK + row]
+                for strip in range(staging.vecs_of(shard.rows)):
+                    out = passes.outputs_of(stage, shard, strip * LANES)
+                    finish(&out)
+                    for row in range(passes.strip_rows(shard, strip * LANES)):
+                        for unit in range(units):
+                            to[unit] = (<real*>out.values)[unit * LANES + row]
+                        to += units
                 passes.score(stage, shard, 1)
-                done, to = done + shard.rows, to + shard.rows * units
+                done += shard.rows
         return shard.loss

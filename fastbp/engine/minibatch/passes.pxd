@@ -1,20 +1,19 @@
 # A block of rows through the network: forward, backward, and forward along a direction.
 
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 cimport fastbp.engine.minibatch.lookup as lookup
 cimport fastbp.engine.network.loss as losses
 from fastbp.engine.maths.simd cimport (
-    FROM_C, FROM_ZERO, LANES, Product, Start, apart, multiply, prefetch, real, splat, vec,
+    FROM_C, FROM_ZERO, LANES, Product, Start, apart, multiply, prefetch, real, splat, transpose,
+    vec,
 )
 from fastbp.engine.minibatch.stage cimport BLOCK, Shard, Stage, stride_of, vecs_of
 from fastbp.engine.network.activation cimport activate_columns, scale_by_slopes
 from fastbp.engine.network.encoding cimport encode
 from fastbp.engine.network.outputs cimport Outputs, finish
 from fastbp.engine.network.shape cimport Layer
-
-cdef enum:
-    SPAN = BLOCK // LANES
 
 cdef struct Matrix:
     const real* start
@@ -23,7 +22,7 @@ cdef struct Matrix:
 
 cdef inline Py_ssize_t by_unit_vecs(const Stage* stage) noexcept nogil:
     """Net inputs, outputs, targets and deltas for each unit; then the rows' weights and losses."""
-    return (4 * stage.shape.outputs + 2) * SPAN
+    return 4 * stride_of(stage.shape.outputs) + 2
 
 
 cdef inline Matrix _inputs_of(const Stage* stage, const Shard* shard, int level) noexcept nogil:
@@ -84,44 +83,51 @@ cdef inline apart forward(const Stage* stage, Shard* shard, const real* weights)
                              shard.rows, stride_of(layer.units) // LANES, vecs_of(layer.units))
 
 
-cdef inline void _turn(const real* by_row, Py_ssize_t rows, Py_ssize_t units,
+cdef inline void _turn(const Stage* stage, const real* by_row, Py_ssize_t first, Py_ssize_t rows,
                        vec* by_unit) noexcept nogil:
-    cdef Py_ssize_t row, unit, stride = stride_of(units)
-    for unit in range(units):
-        by_unit[unit * SPAN + vecs_of(rows) - 1] = splat(0)
-        for row in range(rows):
-            (<real*>by_unit)[unit * BLOCK + row] = by_row[row * stride + unit]
+    cdef Py_ssize_t units = stage.shape.outputs, stride = stride_of(units)
+    transpose(by_row + first * stride, stride, rows, units, <real*>by_unit, LANES)
 
 
-cdef inline Outputs outputs_of(const Stage* stage, const Shard* shard) noexcept nogil:
-    """The output layer after `forward`, with the rows across the lanes."""
+cdef inline Py_ssize_t strip_rows(const Shard* shard, Py_ssize_t first) noexcept nogil:
+    """Losses take a strip of LANES rows at a time: a block of many outputs outgrows the cache."""
+    return min(<Py_ssize_t>LANES, shard.rows - first)
+
+
+cdef inline Outputs outputs_of(const Stage* stage, const Shard* shard,
+                               Py_ssize_t first) noexcept nogil:
+    """The output layer after `forward`, with the strip's rows across the lanes."""
     cdef int last = stage.shape.depth - 1
-    cdef Py_ssize_t row, unit, units = stage.shape.outputs, column = units * SPAN
-    cdef real* targets = <real*>(shard.by_unit + 2 * column)
-    cdef real* row_weights = <real*>(shard.by_unit + 4 * column)
-    _turn(shard.nets[last], shard.rows, units, shard.by_unit)
-    for row in range(shard.rows):
-        row_weights[row] = <real>stage.row_weights[shard.chosen[row]]
-        for unit in range(units):
-            targets[unit * BLOCK + row] = <real>stage.targets[shard.chosen[row] * units + unit]
-    return Outputs(shard.by_unit, shard.by_unit, <vec*>targets, <vec*>row_weights, units, SPAN,
-                   vecs_of(shard.rows), stage.shape.layers[last].activation, stage.shape.softmax,
-                   stage.quantile)
+    cdef Py_ssize_t row, unit, units = stage.shape.outputs, rows = strip_rows(shard, first)
+    cdef const int64_t* chosen = shard.chosen + first
+    cdef real* targets = <real*>(shard.by_unit + 2 * stride_of(units))
+    cdef real* row_weights = <real*>(shard.by_unit + 4 * stride_of(units))
+    _turn(stage, shard.nets[last], first, rows, shard.by_unit)
+    for row in range(rows):
+        row_weights[row] = <real>stage.row_weights[chosen[row]]
+    for unit in range(units):
+        for row in range(rows):
+            targets[unit * LANES + row] = <real>stage.targets[chosen[row] * units + unit]
+    return Outputs(shard.by_unit, shard.by_unit, <vec*>targets, <vec*>row_weights, units, 1, 1,
+                   stage.shape.layers[last].activation, stage.shape.softmax, stage.quantile)
 
 
 cdef inline apart score(const Stage* stage, Shard* shard, real share) noexcept nogil:
     """Add the block's loss to the shard's, and set the last deltas."""
-    cdef Outputs out = outputs_of(stage, shard)
-    cdef vec* deltas = shard.by_unit + 3 * out.units * SPAN
-    cdef vec* row_losses = deltas + (out.units + 1) * SPAN
+    cdef Py_ssize_t strip, first, row, unit, stride = stride_of(stage.shape.outputs)
+    cdef vec* deltas = shard.by_unit + 3 * stride
+    cdef vec* row_losses = shard.by_unit + 4 * stride + 1
     cdef real* by_row = shard.deltas[stage.shape.depth - 1]
-    cdef Py_ssize_t row, unit, stride = stride_of(out.units)
-    losses.score(stage.loss, &out, deltas, row_losses)
-    for row in range(shard.rows):
-        shard.loss += (<real*>row_losses)[row]
-        (<vec*>(by_row + row * stride))[vecs_of(out.units) - 1] = splat(0)  # with its padding
+    cdef Outputs out
+    for strip in range(vecs_of(shard.rows)):
+        first = strip * LANES
+        out = outputs_of(stage, shard, first)
+        losses.score(stage.loss, &out, deltas, row_losses)
+        for row in range(strip_rows(shard, first)):
+            shard.loss += (<real*>row_losses)[row]
         for unit in range(out.units):
-            by_row[row * stride + unit] = share * (<real*>deltas)[unit * BLOCK + row]
+            deltas[unit] = splat(share) * deltas[unit]
+        transpose(<real*>deltas, LANES, out.units, LANES, by_row + first * stride, stride)
 
 
 cdef inline void _add_gradient(const Stage* stage, Shard* shard, int level,
@@ -161,12 +167,12 @@ cdef inline void backward(const Stage* stage, Shard* shard, real share, bint add
 cdef inline double curvature_along(const Stage* stage, Shard* shard, const real* weights,
                                    const real* direction) noexcept nogil:
     """The block's mean ‖Ju‖², weighted by the loss's curvature. It overwrites the deltas."""
-    cdef Outputs out = outputs_of(stage, shard)
-    cdef vec* moves = shard.by_unit + out.units * SPAN
-    cdef vec* squares = shard.by_unit + (4 * out.units + 1) * SPAN
+    cdef vec* moves = shard.by_unit + stride_of(stage.shape.outputs)
+    cdef vec* squares = shard.by_unit + 4 * stride_of(stage.shape.outputs) + 1
+    cdef Outputs out
     cdef int level
     cdef Layer layer
-    cdef Py_ssize_t row
+    cdef Py_ssize_t strip, first, row
     cdef double total = 0
     for level in range(stage.shape.depth):
         layer = stage.shape.layers[level]
@@ -177,9 +183,12 @@ cdef inline double curvature_along(const Stage* stage, Shard* shard, const real*
                       FROM_C)
         if level < stage.shape.depth - 1:
             _scale_by_slopes(stage, shard, level, shard.deltas[level])
-    _turn(shard.deltas[stage.shape.depth - 1], shard.rows, out.units, moves)
-    finish(&out)
-    losses.curvature_along(stage.loss, &out, moves, squares)
-    for row in range(shard.rows):
-        total += (<real*>squares)[row]
+    for strip in range(vecs_of(shard.rows)):
+        first = strip * LANES
+        out = outputs_of(stage, shard, first)
+        _turn(stage, shard.deltas[stage.shape.depth - 1], first, strip_rows(shard, first), moves)
+        finish(&out)
+        losses.curvature_along(stage.loss, &out, moves, squares)
+        for row in range(strip_rows(shard, first)):
+            total += (<real*>squares)[row]
     return total / shard.rows

@@ -41,7 +41,7 @@ cdef struct Shard:
     real** nets  # for each layer
     real** outputs  # the same memory, unless the slope reads the net inputs
     real** deltas
-    vec* by_unit  # the output layer as a loss sees it
+    vec* by_unit  # a strip of the output layer, as a loss sees it
     real* gradient
     double loss
 
