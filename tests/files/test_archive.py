@@ -27,6 +27,52 @@ def test_round_trip_and_plain_numpy_can_open_it(path):
         assert plain["a"].shape == (3, 2)
 
 
+def test_arrays_of_any_type_order_and_size_come_back(path):
+    given = {
+        "scalar": np.array(1.5),
+        "empty": np.zeros((0, 3), np.int32),
+        "flags": np.array([True, False]),
+        "swapped": np.arange(6, dtype=">i2").reshape(2, 3),
+        "by_column": np.asfortranarray(np.arange(24, dtype=np.float32).reshape(2, 3, 4)),
+        "long": np.arange(100_001.0),
+    }
+    write_archive(path, "thing", 1, {}, given)
+    _, arrays = read_archive(path, "thing", 1)
+    for name, array in given.items():
+        found = arrays[name]
+        np.testing.assert_array_equal(found, array.astype(array.dtype.name), strict=True)
+        assert found.flags.writeable
+        assert found.flags.aligned
+
+
+def test_a_large_array_is_not_held_twice(path):
+    write_archive(path, "thing", 1, {}, {"a": np.ones(10**6)})
+    tracemalloc.start()
+    read_archive(path, "thing", 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.25 * path.stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b"NUMPY", b"NUMPX"), (b"\x01\x00", b"\x02\x00"), (b"False", b"1 + 1"), (b"(2,)", b"(-2)")],
+)
+def test_a_malformed_header_of_an_array_is_refused(path, old, new):
+    np.save(member := io.BytesIO(), np.zeros(2))
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("b.npy", member.getvalue().replace(old, new, 1))
+    with pytest.raises(ValueError, match="header of an array cannot be read"):
+        read_archive(path, "thing", 2)
+
+
+def test_a_changed_byte_at_the_end_of_a_long_array_is_noticed(path):
+    write_archive(path, "thing", 1, {}, {"a": np.r_[np.zeros(10**5), np.pi]})
+    damaged = path.read_bytes().replace(np.float64(np.pi).tobytes(), bytes(8))
+    with pytest.raises(ValueError, match="CRC"):
+        read_archive(damaged, "thing", 1)
+
+
 def test_other_kind_and_newer_version_are_named(path):
     with pytest.raises(ValueError, match="thing file, not a model"):
         read_archive(path, "model", 2)
