@@ -17,18 +17,21 @@ _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
 
-def build_parser() -> argparse.ArgumentParser:
-    """A parser with a subcommand for each public module, from its `add_arguments` and `run`."""
+def build_parser(first_argument: str | None = None) -> argparse.ArgumentParser:
+    """A parser with a subcommand for each public module, from its `add_arguments` and `run`.
+
+    If the `first_argument` names one, the others are left out, and so are not imported.
+    """
     parser = argparse.ArgumentParser("fastbp", description="Train small networks, fast.")
     parser.add_argument("--version", action="version", version=f"fastbp {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for found in pkgutil.iter_modules(__path__):
-        if not found.name.startswith("_"):
-            module = importlib.import_module(f"{__name__}.{found.name}")
-            summary = (module.__doc__ or "").partition("\n")[0]
-            command = commands.add_parser(found.name, help=summary, description=module.__doc__)
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
+    names = [found.name for found in pkgutil.iter_modules(__path__) if found.name[0] != "_"]
+    for name in [first_argument] if first_argument in names else names:
+        module = importlib.import_module(f"{__name__}.{name}")
+        summary = (module.__doc__ or "").partition("\n")[0]
+        command = commands.add_parser(name, help=summary, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
     return parser
 
 
@@ -37,7 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors=SPELL_OUT)
-    args = build_parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    args = build_parser(*argv[:1]).parse_args(argv)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = partial(_show_once, set())
