@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     Write = Callable[[pd.DataFrame], object]
 
 TABLE_SUFFIXES = (".csv", ".tsv", *PARQUET, *COMPRESSIONS)
+_FORMULA = re.compile(r"\s*[-=+@].", re.DOTALL)
 
 
 def write_table(frame: pd.DataFrame, path: FilePath | None = None) -> None:
@@ -108,5 +109,5 @@ def _inert(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     cell = cell.replace("\r", "\n")  # csv leaves a lone CR unquoted, and it would start a row
-    formula = re.match(r"\s*[-=+@].", cell, re.DOTALL) and not is_number(cell)
+    formula = _FORMULA.match(cell) and not is_number(cell)
     return f"'{cell}" if formula else cell
