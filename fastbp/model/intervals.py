@@ -53,23 +53,24 @@ class Intervals(NamedTuple):
             sizes = np.concatenate([sizes, np.zeros((*sizes.shape[:-1], 1))], axis=-1)
         return cls(sizes, terms, scores)
 
-    def around(self, outputs: Floats, cells: Floats, link: Floats, level: float) -> Floats:
-        """The ends, as ``(2, rows, outputs)``. The arrays may be those of each row's own model."""
+    def around(
+        self, outputs: Floats, cells: Floats, link: Floats, level: float
+    ) -> tuple[Floats, Floats]:
+        """The low and high ends, shaped like `outputs`. The arrays may be those of each row."""
         power = self.sizes[..., POWER]
         centres = stabilised(outputs, power)
-        usual = np.empty_like(outputs)
-        for j in range(outputs.shape[1]):
+        usual = np.ones_like(outputs)
+        # An output with even noise has only terms of no weight.
+        weighted = self.terms[..., WEIGHT].any(axis=-1).reshape(-1, outputs.shape[1])
+        for j in np.flatnonzero(weighted.any(axis=0)):
             sources = np.column_stack([cells, centres[:, j]])
             usual[:, j] = usual_sizes(self.terms[..., j, :, :], sources)
         reach = self._quantiles(level) * usual
-        ends = np.stack(
-            [centres - reach * self.sizes[..., BELOW], centres + reach * self.sizes[..., ABOVE]]
-        )
         floor = np.where(self.sizes[..., NON_NEGATIVE] > 0, 0, -np.inf)
-        low, high = np.maximum(
-            _unstabilised(ends, power), np.maximum(link[..., links.LEAST], floor)
-        )
-        return np.stack([np.minimum(low, outputs), np.maximum(high, outputs)])
+        least = np.maximum(link[..., links.LEAST], floor)
+        low = np.maximum(_unstabilised(centres - reach * self.sizes[..., BELOW], power), least)
+        high = np.maximum(_unstabilised(centres + reach * self.sizes[..., ABOVE], power), least)
+        return np.minimum(low, outputs, out=low), np.maximum(high, outputs, out=high)
 
     def _quantiles(self, level: float) -> Floats:
         """For each output, the score that a new row stays within at that level."""

@@ -162,7 +162,9 @@ def _ends(
     ends = np.empty((2, *outputs.shape))
     for rows, own in _blocks(intervals, cells, which):
         own_link = link if which is None else link[which[rows]]
-        ends[:, rows] = own.around(outputs[rows], cells[rows], own_link, float(level))
+        ends[0, rows], ends[1, rows] = own.around(
+            outputs[rows], cells[rows], own_link, float(level)
+        )
     return ends
 
 

@@ -90,6 +90,16 @@ def test_with_time_they_follow_the_latest_rows():
     assert covered(mixed, X[1000:], y[1000:]).mean() < 0.84
 
 
+def test_targets_with_even_and_uneven_noise_side_by_side():
+    random = np.random.default_rng(0)
+    X = random.uniform(size=(2000, 2))
+    noise = random.normal(size=(2000, 2)) * np.c_[np.ones(2000), 0.1 + 2 * X[:, 1]]
+    low, high = fb.fit(X, X[:, :1] + noise, hidden=()).predict_interval([[0.5, 0.1], [0.5, 0.9]])
+    narrow, wide = high - low
+    assert wide[0] == pytest.approx(narrow[0])
+    assert wide[1] > 3 * narrow[1]
+
+
 def test_each_group_has_its_own():
     (X, y), (fresh, truth) = wave(900, 0), wave(3000, 1)
     X, by, fresh_by = X + 5 * (np.arange(900)[:, None] % 3), np.arange(900) % 3, np.arange(3000) % 3
