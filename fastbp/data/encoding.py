@@ -96,7 +96,8 @@ class Encoding:
 
     @cached_property
     def _cells_by_kind(self) -> list[NDArray[np.int64]]:
-        return [self.parts[self.parts[:, KIND] == kind, CELL] for kind in Kind]
+        # NumPy compares with a plain number several times faster than with an enum.
+        return [self.parts[self.parts[:, KIND] == kind.value, CELL] for kind in Kind]
 
     @cached_property
     def plain(self) -> bool:

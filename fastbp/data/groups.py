@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Label: TypeAlias = str | int | float
+# For the models of groups: the position of each row's model.
+Which: TypeAlias = NDArray[np.int64] | None
 
 
 def labels_in(X: Any, by: Any, option: str = "by") -> tuple[pd.Series[Any], int | None]:

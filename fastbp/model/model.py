@@ -219,10 +219,7 @@ class Model:
         The columns are those of `input_names`. A date's is per day. That of a category, a missing
         value or a column that was left out is 0.
         """
-        return self.jacobian_of_cells(self.preparation.columns.cells(X))
-
-    def jacobian_of_cells(self, cells: Floats) -> Floats:
-        """As `jacobian`, for rows that have been read."""
+        cells = self.preparation.columns.cells(X)
         check_count("the Jacobian", cells.size * self._n_outputs)
         outputs = self._outputs_without_effects(cells)  # which refuses what cannot be predicted
         by_cells = self._with_link_and_effects(self._jacobian_before_link(cells), cells, outputs)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -158,26 +159,42 @@ class Models(Mapping[Label, Model]):
 
     def jacobian(self, X: Any, by: Any = None) -> Floats:
         """As `Model.jacobian`. The column of labels is not among its columns."""
-        return self._derivatives("the Jacobian", 1, Model.jacobian_of_cells, X, by)
+        which, cells = self._encoded(X, by)
+        check_count("the Jacobian", cells.size * self.network.n_outputs)
+        outputs = self._outputs(self.weights, which, cells)  # which refuses bad rows
+        if self.trend is None:
+            by_cells = self._network_jacobian(which, cells)
+        else:
+            by_cells = self._network_jacobian(which, self.trend.clipped(cells, which))
+            self.trend.set_derivatives(by_cells, cells, self.preparation.encoding.transforms, which)
+        if not self._is_direct:
+            by_cells *= links.slopes(self.preparation.link[which], outputs)[..., None]
+        return self.preparation.columns.by_columns(by_cells, cells)
+
+    def _network_jacobian(self, which: NDArray[np.int64], cells: Floats) -> Floats:
+        """As `Model.network_jacobian`. To make a `Model` of each group would take far longer."""
+        engine = loader.engine(self.dtype)
+        encoding, complete, *scalings = self._units
+        by_cells = np.empty((len(cells), self.network.n_outputs, cells.shape[1]))
+        for k, rows in _rows_of_each(which):
+            own_encoding = replace(encoding, transforms=encoding.transforms[k])
+            units = Units(own_encoding, complete, *(array[k] for array in scalings))
+            predictor = engine.Predictor(self.network.layers, self.weights[k], units)
+            own = np.zeros((len(rows), *by_cells.shape[1:]))
+            predictor.add_jacobians(cells[rows], own)
+            by_cells[rows] = own
+        return by_cells
 
     def hessian(self, X: Any, by: Any = None, *, threads: int | None = None) -> Floats:
         """As `Model.hessian`. The column of labels is not among its columns."""
-        of_cells = partial(Model.hessian_of_cells, threads=threads)
-        return self._derivatives("the Hessian", 2, of_cells, X, by)
-
-    def _derivatives(
-        self, name: str, degree: int, of_cells: Callable[[Model, Floats], Floats], X: Any, by: Any
-    ) -> Floats:
-        """Each row's, by its group's model: ``(rows, outputs)``, then `degree` axes of columns."""
         which, cells = self._encoded(X, by)
-        by_columns = (self.preparation.columns.count,) * degree
-        shape = *self._outputs(self.weights, which, cells).shape, *by_columns
-        check_count(name, math.prod(shape))
+        count = self.preparation.columns.count
+        shape = *self._outputs(self.weights, which, cells).shape, count, count
+        check_count("the Hessian", math.prod(shape))
         found = np.empty(shape)
-        order = which.argsort(kind="stable")
-        present, starts = np.unique(which[order], return_index=True)
-        for k, rows in zip(present, np.split(order, starts)[1:], strict=True):
-            found[rows] = of_cells(self._model(k, with_uncertainty=False), cells[rows])
+        for k, rows in _rows_of_each(which):
+            model = self._model(k, with_uncertainty=False)
+            found[rows] = model.hessian_of_cells(cells[rows], threads)
         return found
 
     def spread(self, X: Any, by: Any = None) -> Floats:
@@ -242,6 +259,13 @@ class Models(Mapping[Label, Model]):
         by = "" if self.by is None else f" by {self.by!r}"
         failed = f"; {len(self.failures):,} failed" if self.failures else ""
         return f"<{len(self):,} models of {self.network}{by}{failed}>"
+
+
+def _rows_of_each(which: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """The position of each model that has rows, with those rows."""
+    order = which.argsort(kind="stable")
+    present, starts = np.unique(which[order], return_index=True)
+    return zip(present.tolist(), np.split(order, starts)[1:], strict=True)
 
 
 def outputs_of_each(

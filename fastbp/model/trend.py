@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastbp._checks import Floats
 from fastbp.data.encoding import ORIGIN, UNIT
+from fastbp.data.groups import Which
 
 TREND_NAMES = ("trend_edges", "trend_slopes")
 BELOW, ABOVE = range(2)
@@ -42,15 +43,19 @@ class Trend(NamedTuple):
         ):
             raise ValueError("the trend does not fit the columns and targets")
 
-    def clipped(self, cells: Floats) -> Floats:
-        """The cells as one model's networks read them."""
-        return np.asarray(cells.clip(self.edges[:, BELOW], self.edges[:, ABOVE]), order="C")
+    def clipped(self, cells: Floats, which: Which = None) -> Floats:
+        """The cells as the networks read them."""
+        edges = self.edges if which is None else self.edges[which]
+        return np.asarray(cells.clip(edges[..., BELOW], edges[..., ABOVE]), order="C")
 
-    def set_derivatives(self, jacobian: Floats, cells: Floats, transforms: Floats) -> None:
+    def set_derivatives(
+        self, jacobian: Floats, cells: Floats, transforms: Floats, which: Which = None
+    ) -> None:
         """Write the slopes into a ``(rows, outputs, cells)`` array, where cells are beyond."""
-        rows, columns, sides = _cut_off(cells, self.clipped(cells))
-        factors = transform_slopes(cells[rows, columns], transforms[columns])
-        jacobian[rows, :, columns] = self.slopes[columns, sides] * factors[:, None]
+        rows, columns, sides = _cut_off(cells, self.clipped(cells, which))
+        own = (columns,) if which is None else (which[rows], columns)
+        factors = transform_slopes(cells[rows, columns], transforms[own])
+        jacobian[rows, :, columns] = self.slopes[(*own, sides)] * factors[:, None]
 
     def set_second_derivatives(self, hessian: Floats, cells: Floats, transforms: Floats) -> None:
         """Likewise for ``(rows, outputs, cells, cells)``. Beyond, only a cell's own asinh bends."""

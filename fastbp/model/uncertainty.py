@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastbp._checks import Floats, real_number
+from fastbp.data.groups import Which
 from fastbp.files.names import listing
 from fastbp.model.domain import Domain
 from fastbp.model.intervals import ROWS, SOURCE, WEIGHT, Intervals
@@ -20,9 +21,6 @@ UNCERTAINTY_NAMES = (*Domain._fields, *(f"interval_{name}" for name in Intervals
 # About how many values are worked on at once.
 _BLOCK_VALUES = 1_000_000
 _ONLY_FITS = "that takes a model from `fit` or `fit_many`, of release 0.4.0 or later"
-
-# For the models of groups: the position of each row's model.
-Which = NDArray[np.int64] | None
 
 
 class Uncertainty(NamedTuple):

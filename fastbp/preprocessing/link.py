@@ -35,9 +35,9 @@ def to_user(link: Floats, outputs: Floats) -> Floats:
 
 
 def slopes(link: Floats, values: Floats) -> Floats:
-    """The derivative of `to_user`, where it gave these `values`."""
-    within_limits = (link[:, LEAST] < values) & (values < link[:, MOST])
-    return np.asarray(np.where(link[:, LOGGED] != 0, values, 1.0) * within_limits)
+    """The derivative of `to_user`, where it gave these `values`. Each row may have a link."""
+    within_limits = (link[..., LEAST] < values) & (values < link[..., MOST])
+    return np.asarray(np.where(link[..., LOGGED] != 0, values, 1.0) * within_limits)
 
 
 def exp(values: Floats) -> Floats:

@@ -62,6 +62,20 @@ def test_each_row_by_the_model_of_its_group():
     assert models.jacobian(X[:0]).shape == (0, 1, 2)
 
 
+@pytest.mark.parametrize("task", ["regression", "classification"])
+@pytest.mark.filterwarnings("ignore:-9999")
+def test_groups_agree_with_their_own_models_beyond_the_training_rows(task):
+    X, y = table(200, 0)
+    X = X[["u", "count", "grade"]]
+    y = np.exp(2 * y) if task == "regression" else pd.qcut(y, 3, labels=False)
+    models = fb.fit_many(X, y, by="grade", task=task, hidden=3, starts=2)
+    rows = X.assign(u=X.u + np.resize([-30, 0, 30], len(X)))
+    found = models.jacobian(rows)
+    for label, model in models.items():
+        own = (rows.grade == label).to_numpy()
+        np.testing.assert_array_equal(found[own], model.jacobian(rows[own]))
+
+
 def test_one_row_no_rows_and_bad_rows():
     model = fb.Model(fb.Network([2, 1]), [3.0, 4.0, 1.0])
     assert model.jacobian([0.5, 1]).tolist() == [[[3, 4]]]
