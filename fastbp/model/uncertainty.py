@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastbp._checks import Floats, real_number
+from fastbp.data.groups import Which
 from fastbp.files.names import listing
 from fastbp.model.domain import Domain
 from fastbp.model.intervals import ROWS, SOURCE, WEIGHT, Intervals
@@ -20,9 +21,6 @@ UNCERTAINTY_NAMES = (*Domain._fields, *(f"interval_{name}" for name in Intervals
 # About how many values are worked on at once.
 _BLOCK_VALUES = 1_000_000
 _ONLY_FITS = "that takes a model from `fit` or `fit_many`, of release 0.4.0 or later"
-
-# For the models of groups: the position of each row's model.
-Which = NDArray[np.int64] | None
 
 
 class Uncertainty(NamedTuple):
@@ -162,7 +160,9 @@ def _ends(
     ends = np.empty((2, *outputs.shape))
     for rows, own in _blocks(intervals, cells, which):
         own_link = link if which is None else link[which[rows]]
-        ends[:, rows] = own.around(outputs[rows], cells[rows], own_link, float(level))
+        ends[0, rows], ends[1, rows] = own.around(
+            outputs[rows], cells[rows], own_link, float(level)
+        )
     return ends
 
 
