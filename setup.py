@@ -105,7 +105,7 @@ def extension(name, source, flags=(), macros=(), depends=()):
     )
 
 
-def renamed(c_source, name):
+def module_source(c_source, name):
     """The path of a C file that compiles the engine as a module of this name."""
     path = c_source.with_name(f"{name}.c")
     write_if_changed(path, f'#define PyInit_engine PyInit_{name}\n#include "{c_source.name}"\n')
@@ -120,7 +120,9 @@ def engines(c_source):
             name = f"{isa}_{precision}"
             if not chosen or name in chosen.split(","):
                 defined = macros + ["FASTBP_SCALAR"] * SCALAR
-                yield extension(name, renamed(c_source, name), flags, defined, [str(c_source)])
+                yield extension(
+                    name, module_source(c_source, name), flags, defined, [str(c_source)]
+                )
 
 
 def cut_gpu_source(kernel):

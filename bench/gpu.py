@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import partial
 from importlib.util import find_spec
 
@@ -17,9 +17,12 @@ from fastbp.gpu.card import Card, first_card
 from fastbp.gpu.source import KernelSource
 from fastbp.training.setup import Setup
 
-BATCH_SIZES = {"xor": 2**21, "parity": 2**20, "sincos": 2**17}
+BATCH_SIZES = {"xor": 2**22, "parity": 2**21, "sincos": 2**19}
 SWEEP_SIDE = 1024
 STACKED_TABLES = 2**15
+EPOCHS = 1000  # of the sweep and the stack
+# JAX's forms are timed over so many epochs, and only the fastest over all.
+SHORT_EPOCHS = 100
 # --quick divides the trials by this.
 QUICK_DIVISOR = 64
 CORES = 16
@@ -74,7 +77,7 @@ def against_the_cpu(divisor: int, quick: bool) -> Iterator[Figure]:
     for name, most in BATCH_SIZES.items():
         problem = fb.problems.PROBLEMS[name]()
         leads = {}
-        for n in (most // divisor >> shift for shift in range(10, -1, -1)):
+        for n in (most // divisor >> shift for shift in range(12, -1, -1)):
             run = partial(fb.run_trials, problem, "bbp", max(n, 1), threads=cores)
             seconds = time_interleaved(
                 {"cpu": run, "cuda": partial(run, device="cuda")}, quick, repeats=3
@@ -97,9 +100,12 @@ def batches(card: Card, divisor: int, quick: bool) -> Iterator[Figure]:
         n = most // divisor
         ours = partial(fb.run_trials, problem, "bbp", n, device="cuda")
         starts = fb.run_trials(problem.replace(max_epochs=0), "bp", n, keep_weights=True).weights
+        short = problem.replace(max_epochs=SHORT_EPOCHS)
+        form = yield from _fastest_form(
+            name, partial(gpu_jax.bbp_batch, short, starts, drops=False)
+        )
         theirs = {
-            f"JAX, {form_name}, {ending}": gpu_jax.bbp_batch(problem, starts, form, drops)
-            for form_name, form in gpu_jax.FORMS.items()
+            f"JAX, {ending}": gpu_jax.bbp_batch(problem, starts, form, drops)
             for ending, drops in (("keeping all", False), ("dropping finished trials", True))
         }
         trials = ours()
@@ -113,17 +119,16 @@ def sweep(card: Card, divisor: int, quick: bool) -> Iterator[Figure]:
     from bench.peers import gpu_jax
 
     side = int(SWEEP_SIDE / divisor**0.5)
-    problem = fb.problems.xor(goal=0, max_epochs=1000).replace(network=fb.Network([2, 4, 1]))
+    problem = fb.problems.xor(goal=0, max_epochs=EPOCHS).replace(network=fb.Network([2, 4, 1]))
     # No trial diverges at these rates, so none ends sooner than it does under JAX.
     settings = {"rate": np.geomspace(1e-4, 0.02, side), "gain": np.geomspace(0.1, 3, side)}
     ours = partial(fb.sweep, problem, "bp", settings, 1, device="cuda")
     by_gain = [problem.replace(init=fb.Initialiser(gain=gain)) for gain in settings["gain"]]
     starts = np.tile([each.initial_weights() for each in by_gain], (side, 1))
-    theirs = {
-        f"JAX, {name}": gpu_jax.descent(problem, starts, settings["rate"].repeat(side), form)
-        for name, form in gpu_jax.FORMS.items()
-    }
     name = f"{side} × {side} sweep"
+    descent = partial(gpu_jax.descent, problem, starts, settings["rate"].repeat(side))
+    form = yield from _fastest_form(name, partial(descent, SHORT_EPOCHS))
+    theirs = {"JAX": descent(EPOCHS, form)}
     trials = ours().trials
     yield _gap_in_errors(name, trials, theirs)
     yield from _timed(name, card, trials, len(problem.X), ours, theirs, 5, quick)
@@ -134,21 +139,30 @@ def stacked(card: Card, divisor: int, quick: bool) -> Iterator[Figure]:
 
     n = STACKED_TABLES // divisor
     rows = 60
-    epochs = 1000
     X = np.random.default_rng(0).uniform(-1, 1, (n, rows, 3))
     y = np.sin(2 * X[..., :1]) + X[..., 1:2] * X[..., 2:]
     network = fb.Network([3, 8, 1])
-    stack = fb.Problem.stacked(network, X, y, goal=0, max_epochs=epochs)
+    stack = fb.Problem.stacked(network, X, y, goal=0, max_epochs=EPOCHS)
     ours = partial(fb.run_trials, stack, "adam", n, device="cuda")
     starts = fb.run_trials(stack.replace(max_epochs=0), "bp", n, keep_weights=True).weights
-    theirs = {
-        f"JAX, {name}": gpu_jax.stacked_adam(network, X, y, starts, epochs, form)
-        for name, form in gpu_jax.FORMS.items()
-    }
     name = f"stacked Adam on {network}"
+    adam = partial(gpu_jax.stacked_adam, network, X, y, starts)
+    form = yield from _fastest_form(name, partial(adam, SHORT_EPOCHS))
+    theirs = {"JAX": adam(EPOCHS, form)}
     trials = ours()
     yield _gap_in_errors(name, trials, theirs)
     yield from _timed(name, card, trials, rows, ours, theirs, 5, quick)
+
+
+def _fastest_form(name: str, short_run: Callable) -> Generator[Figure, None, Callable]:
+    """Yields the time of `short_run(form)` for each of JAX's forms, and returns the fastest."""
+    from bench.peers.gpu_jax import FORMS
+
+    runs = {form_name: short_run(form) for form_name, form in FORMS.items()}
+    seconds = time_interleaved(runs, repeats=2)
+    for form_name, samples in seconds.items():
+        yield Figure.of(f"{name}, {SHORT_EPOCHS} epochs of JAX {form_name}", samples, "s")
+    return FORMS[min(seconds, key=lambda form_name: seconds[form_name].min())]
 
 
 def _gap_in_errors(name: str, trials: fb.Trials, theirs: Mapping[str, Callable]) -> Figure:
@@ -171,6 +185,7 @@ def _timed(
     seconds = time_interleaved({"fastbp": ours, **theirs}, quick, repeats=3, warm=False)
     for contender, samples in seconds.items():
         yield Figure.of(f"{name}, {contender}", samples, "s", note=f"{len(trials):,} trials")
+    yield Figure(f"{name}, fastbp's launches alone", trials.seconds, "s")
     yield speed_up(name, seconds, at_least(lead))
     # Three multiply-adds for each weight and row, and nothing for activations or the rule.
     operations = 6.0 * trials.problem.network.n_weights * rows * np.sum(trials.epochs + 1.0)

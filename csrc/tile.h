@@ -13,8 +13,9 @@
 #define WIDEST_TILE 3 /* of four rows, in place of a last tile of one vector, which would be slow */
 #endif
 
-/* A tile of one row, as for a single output, needs this many sums to keep the multipliers busy. */
-#define LONE_ROW_VECS 8
+/* The widest tile has one row, as for a single output, and needs so many sums to keep the
+ * multipliers busy. */
+#define MOST_TILE_VECS 8
 
 /* What a product is added to. A bias is the element of A that follows a row's last. */
 typedef enum { FROM_ZERO, FROM_C, FROM_BIAS } Start;
@@ -36,7 +37,7 @@ INLINE void multiply_tile(const Product *p, const real *a, const real *b, real *
                           const int rows, const int vecs) {
     const ptrdiff_t a_row = p->a_row, a_step = p->a_step, b_row = p->b_row, c_row = p->c_row;
     const int add = p->start == FROM_C;
-    vec sum[TILE_ROWS][LONE_ROW_VECS], across[LONE_ROW_VECS];
+    vec sum[TILE_ROWS][MOST_TILE_VECS], across[MOST_TILE_VECS];
     ptrdiff_t left = p->depth;
     UNROLL for (int i = 0; i < rows; i++) {
         vec first = splat(p->start == FROM_BIAS ? a[i * a_row + left * a_step] : 0);
@@ -89,10 +90,10 @@ INLINE void multiply_strip(const Product *p, ptrdiff_t column, int last_lanes, c
 
 /* Needs depth >= 1. Each element is one chain of mul_add over t; C is added last. */
 NOINLINE void multiply(const Product *p) {
-    const ptrdiff_t lone_columns = LONE_ROW_VECS * LANES;
+    const ptrdiff_t lone_columns = MOST_TILE_VECS * LANES;
     ptrdiff_t column = 0;
     for (; p->rows == 1 && column + lone_columns <= p->columns; column += lone_columns)
-        multiply_tile(p, p->a, p->b + column, p->c + column, LANES, 1, LONE_ROW_VECS);
+        multiply_tile(p, p->a, p->b + column, p->c + column, LANES, 1, MOST_TILE_VECS);
     while (column < p->columns) {
         ptrdiff_t left = p->columns - column;
         ptrdiff_t vecs_left = (left + LANES - 1) / LANES;
@@ -113,7 +114,7 @@ NOINLINE void multiply(const Product *p) {
 INLINE void pair_tile(const vec *a, const vec *b, ptrdiff_t stride, ptrdiff_t vecs, vec *sums,
                       ptrdiff_t sums_row, const int rows, const int columns) {
     for (int part = 0; part < LINE_VECS; part++) {
-        vec sum[TILE_ROWS][LONE_ROW_VECS], across[LONE_ROW_VECS];
+        vec sum[TILE_ROWS][MOST_TILE_VECS], across[MOST_TILE_VECS];
         UNROLL for (int i = 0; i < rows; i++)
             UNROLL for (int j = 0; j < columns; j++) sum[i][j] = splat(0);
         ptrdiff_t v = part;
@@ -135,8 +136,8 @@ INLINE void pair_tile(const vec *a, const vec *b, ptrdiff_t stride, ptrdiff_t ve
 INLINE void pair_strip(const vec *a, const vec *b, ptrdiff_t columns, ptrdiff_t stride,
                        ptrdiff_t vecs, vec *sums, const int rows) {
     ptrdiff_t j = 0;
-    for (; rows == 1 && j + LONE_ROW_VECS <= columns; j += LONE_ROW_VECS)
-        pair_tile(a, b + j * stride, stride, vecs, sums + j * LINE_VECS, 0, 1, LONE_ROW_VECS);
+    for (; rows == 1 && j + MOST_TILE_VECS <= columns; j += MOST_TILE_VECS)
+        pair_tile(a, b + j * stride, stride, vecs, sums + j * LINE_VECS, 0, 1, MOST_TILE_VECS);
     while (j < columns) {
         const vec *next = b + j * stride;
         vec *to = sums + j * LINE_VECS;

@@ -88,7 +88,7 @@ def by_weights(network):
     return evaluate
 
 
-FORMS = {"vmap": by_vmap, "by elements": by_elements, "by weights": by_weights}
+FORMS = {"by vmap": by_vmap, "by elements": by_elements, "by weights": by_weights}
 
 
 def _held_for(form, weights):
@@ -168,7 +168,7 @@ def bbp_batch(problem, starts, form, drops: bool):
     return run
 
 
-def descent(problem, starts, rates, form):
+def descent(problem, starts, rates, epochs: int, form):
     """A function that returns each trial's least error, under descent at its own rate."""
     evaluate = form(problem.network)
 
@@ -180,7 +180,7 @@ def descent(problem, starts, rates, form):
             return _moved(weights, rates, gradient), jnp.fmin(least, error)
 
         state = _held_for(form, weights), jnp.full(rates.shape, jnp.inf)
-        return jax.lax.fori_loop(0, problem.max_epochs + 1, epoch, state, unroll=UNROLLED_EPOCHS)[1]
+        return jax.lax.fori_loop(0, epochs + 1, epoch, state, unroll=UNROLLED_EPOCHS)[1]
 
     arguments = _trials_last(problem.X[None], problem.y[None], starts, rates)
     return lambda: np.asarray(train(*arguments))

@@ -1,6 +1,6 @@
 """A batch's progress bar."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 
 from tqdm.auto import tqdm
 
@@ -9,12 +9,12 @@ from fastbp.trials.ledger import Ledger
 from fastbp.trials.scheduling import Part
 
 
-def with_bar(parts: Iterator[Part], setup: Setup, ledger: Ledger) -> Generator[Part, None, None]:
-    """The same parts, counted on a progress bar."""
+def gather_with_bar(parts: Iterator[Part], setup: Setup, ledger: Ledger) -> None:
+    """Enter the parts in the ledger, and count them on a progress bar."""
     label = f"{setup.problem.name} {setup.rule.label}".strip()
     n = len(ledger.outcomes.codes)
     done = n - sum(map(len, ledger.pending()))
     with tqdm(desc=label, total=n, initial=done, unit="trial", leave=False, disable=None) as bar:
         for part in parts:
             bar.update(len(part.outcomes.codes))
-            yield part
+            ledger.add(part)

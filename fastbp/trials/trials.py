@@ -157,11 +157,12 @@ def _gather(
     """Enter the parts as they end. Any that are in flight are dropped, if that is interrupted."""
     with contextlib.closing(parts):
         if progress:
-            from fastbp.trials.progress import with_bar
+            from fastbp.trials.progress import gather_with_bar
 
-            parts = with_bar(parts, setup, ledger)
-        for part in parts:
-            ledger.add(part)
+            gather_with_bar(parts, setup, ledger)
+        else:
+            for part in parts:
+                ledger.add(part)
 
 
 def _open_ledger(

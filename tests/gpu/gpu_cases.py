@@ -1,6 +1,9 @@
 """Batches that between them use all that a GPU runs, and the comparison of their results."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +15,27 @@ from fastbp.trials.recording import RECORDS
 
 OPTAX_RULES = "lion", "schedule", "own chain", "adafactor", "muon"
 NAMED_RULES = {name: name for name in RULES} | {"classic-lm": fb.LM(first_damping=1e-3)}
+
+
+def quotient_kernel(dtype):
+    """quotients.cu, after the engine's maths as it is and again with a plain division."""
+    here = Path(__file__).parent
+    prelude, simd, maths = (
+        re.sub(r"#include.*", "", (here.parents[1] / "csrc" / name).read_text())
+        for name in ("cuda_prelude.h", "simd.h", "vector_math.h")
+    )
+    plain = re.sub(r"\w+_quotient\(", "divide(", maths).replace("VECTOR_MATH_H", "PLAIN_H")
+    text = "\n".join(
+        [
+            "#define __FMA__",
+            "#define FASTBP_FLOAT32" if dtype == "float32" else "",
+            prelude + simd + maths,
+            "INLINE vec divide(vec a, vec b) { return a / b; }",
+            f"namespace plain {{\n{plain}\n}}",
+            (here / "quotients.cu").read_text(),
+        ]
+    )
+    return SimpleNamespace(key=text, text=text)
 
 
 def assert_same_bits(found, expected):

@@ -8,12 +8,23 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
-from gpu_cases import FEATURES, NAMED_RULES, assert_same_bits, check_against_the_cpu, features
+from gpu_cases import (
+    FEATURES,
+    NAMED_RULES,
+    OPTAX_RULES,
+    assert_same_bits,
+    check_against_the_cpu,
+    check_optax,
+    features,
+    quotient_kernel,
+)
 
 import fastbp as fb
 from fastbp.cli import main
 from fastbp.gpu.card import Card
+from fastbp.gpu.source import BLOCK_THREADS
 from fastbp.rules import RULES
 
 TRIALS = 10_000
@@ -35,6 +46,28 @@ def test_each_rule_has_the_cpus_bits(rule, problem, dtype):
 def test_each_feature_has_the_cpus_bits(name, dtype):
     problem, rule, options = features(dtype, TRIALS)[name]
     check_against_the_cpu(problem, rule, TRIALS, **options)
+
+
+@dtypes
+@pytest.mark.parametrize("name", OPTAX_RULES)
+def test_optax_rules_have_the_cpus_bits(name, dtype):
+    check_optax(name, dtype, TRIALS)
+
+
+@dtypes
+def test_tanh_and_logistic_round_as_with_a_plain_division(card, dtype):
+    """Their quotients are the only arithmetic that a card does in its own way."""
+    counts = np.zeros(2, np.uint64)
+    with card.in_use():
+        kernel = card.load(quotient_kernel(dtype))
+        address = card.allocate(counts.nbytes)
+        card.upload(counts, address)
+        card.launch(kernel, 2**20 // BLOCK_THREADS, bytes(8), address)
+        card.download(address, counts)
+        card.release(address)
+    tried, different = counts
+    assert tried >= 2**32
+    assert different == 0
 
 
 def test_threads_take_many_trials_each(card):
@@ -75,6 +108,9 @@ import sys, fastbp as fb, gpu_cases
 dtype, *names = sys.argv[1:]
 cases = gpu_cases.features(dtype, 300)
 for name in names:
+    if name in gpu_cases.OPTAX_RULES:
+        gpu_cases.check_optax(name, dtype, 300)
+        continue
     problem = fb.problems.xor(dtype=dtype, max_epochs=200)
     problem, rule, options = cases.get(name, (problem, name, {"keep_weights": True}))
     gpu_cases.check_against_the_cpu(problem, rule, 300, **options)
@@ -82,19 +118,23 @@ for name in names:
 
 
 @dtypes
-@pytest.mark.parametrize("names", [tuple(RULES), FEATURES], ids=["rules", "features"])
+@pytest.mark.parametrize(
+    "names", [tuple(RULES), FEATURES, OPTAX_RULES], ids=["rules", "features", "optax"]
+)
 @pytest.mark.parametrize("tool", ["memcheck", "initcheck"])
 def test_compute_sanitizer_finds_nothing(tool, names, dtype):
-    """Threads share nothing but two atomic counters, so its other tools have nothing to check."""
+    """No thread reads another's memory but for two atomic counters, so there are no races."""
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer")
+    if names is OPTAX_RULES:
+        pytest.importorskip("optax")
     here = Path(__file__).parent
     paths = os.pathsep.join(map(str, [here, here.parent, *sys.path]))
     # The bindings ask the driver for functions that it may lack, which is no error of ours.
     sanitizer = ["compute-sanitizer", "--tool", tool, "--report-api-errors", "no"]
     done = subprocess.run(
         [*sanitizer, "--error-exitcode", "1", sys.executable, "-c", SANITIZED, dtype, *names],
-        env=os.environ | {"PYTHONPATH": paths},
+        env=os.environ | {"PYTHONPATH": paths, "JAX_PLATFORMS": "cpu"},
         capture_output=True,
         text=True,
     )

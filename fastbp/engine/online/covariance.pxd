@@ -98,13 +98,13 @@ cdef inline void _add_rows(Sweep sweep, Strip* strips, Py_ssize_t count, Py_ssiz
         _add_row(sweep, strips, count, mirrored, end - 1, 0)
 
 
-cdef inline void _sweep_strips(Sweep sweep, Py_ssize_t line, Py_ssize_t lines, bint halved,
+cdef inline void _sweep_strips(Sweep sweep, Py_ssize_t line, Py_ssize_t count, bint halved,
                                vec* product) noexcept nogil:
     """One strip or two, from this one on. Two share the loads of each row's factors."""
     cdef Strip strips[2]
     cdef Py_ssize_t s, k, at, n = sweep.size
     cdef Py_ssize_t first = line * LINE_REALS if halved else 0
-    for s in range(lines):
+    for s in range(count):
         at = (line + s) * LINE_VECS
         strips[s].rows = sweep.strips + at * n
         for k in range(LINE_VECS):
@@ -112,8 +112,8 @@ cdef inline void _sweep_strips(Sweep sweep, Py_ssize_t line, Py_ssize_t lines, b
             strips[s].own_h[k] = (<const vec*>sweep.h)[at + k]
             strips[s].sums[0][k] = strips[s].sums[1][k] = splat(0)
     if not halved:
-        _add_rows(sweep, strips, lines, 0, 0, n)
-    elif lines == 1:
+        _add_rows(sweep, strips, count, 0, 0, n)
+    elif count == 1:
         _add_rows(sweep, strips, 1, 0, first, min(first + LINE_REALS, n))
         _add_rows(sweep, strips, 1, 1, min(first + LINE_REALS, n), n)
     else:
@@ -121,7 +121,7 @@ cdef inline void _sweep_strips(Sweep sweep, Py_ssize_t line, Py_ssize_t lines, b
         _add_rows(sweep, strips, 1, 0, first - LINE_REALS, first)
         _add_rows(sweep, strips, 2, 1, first, min(first + LINE_REALS, n))
         _add_rows(sweep, strips, 2, 2, min(first + LINE_REALS, n), n)
-    for s in range(lines):
+    for s in range(count):
         for k in range(LINE_VECS):
             product[(line + s) * LINE_VECS + k] = strips[s].sums[0][k] + strips[s].sums[1][k]
 

@@ -270,8 +270,8 @@ cdef inline apart withdraw_guess(Learner* learner, bint is_plausible) noexcept n
     elif is_plausible and guess * guess > <real>(SIGNIFICANT * SIGNIFICANT) * doubt:
         return
     cdef real distance = guess / doubt
-    cdef real length = inner(kalman.product, 1, kalman.product, kalman.vecs)
-    if doubt > 0 and is_moderate(guess * distance) and is_moderate(distance * length * distance):
+    cdef real square = inner(kalman.product, 1, kalman.product, kalman.vecs)
+    if doubt > 0 and is_moderate(guess * distance) and is_moderate(distance * square * distance):
         _move(learner, -distance, <const real*>kalman.product)
         if not is_afresh:  # so that the sample can undo the move, if the guess was right after all
             covariance.add_doubt(&kalman.P, distance, <const real*>kalman.product)
