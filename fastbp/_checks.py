@@ -127,11 +127,3 @@ def frozen(array: Floats) -> Floats:
     copy = array.copy()
     copy.flags.writeable = False
     return copy
-
-
-def checked_sizes(values: Floats) -> Floats:
-    """The largest size in each column of a table, which must be within the limit."""
-    sizes = np.asarray(np.abs(values).max(axis=0))
-    if (size := sizes.max(initial=0)) > (limit := limits.MAX_TABLE_MAGNITUDE):
-        raise ValueError(f"a value of size {size:g} is past the limit, {limit}")
-    return sizes

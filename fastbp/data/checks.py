@@ -11,6 +11,7 @@ import numpy as np
 from fastbp._checks import Floats
 from fastbp.data.identifiers import FEW_CATEGORIES
 from fastbp.files.names import cell_error, factorized, fold
+from fastbp.limits import MAX_TABLE_MAGNITUDE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -98,3 +99,11 @@ def require_one_spelling(labels: pd.Series[Any]) -> None:
         if isinstance(value, str) and spellings.setdefault(fold(value), value) != value:
             fault = "{} also occurs in another spelling; use one, or declare the column categorical"
             raise cell_error(labels, labels == value, fault)
+
+
+def checked_sizes(values: Floats) -> Floats:
+    """The largest size in each column of a table, which must be within the limit."""
+    sizes = np.asarray(np.abs(values).max(axis=0))
+    if (size := sizes.max(initial=0)) > MAX_TABLE_MAGNITUDE:
+        raise ValueError(f"a value of size {size:g} is past the limit, {MAX_TABLE_MAGNITUDE}")
+    return sizes

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastbp import limits
-from fastbp._checks import Floats, checked_sizes, real_array
+from fastbp._checks import Floats, real_array
 from fastbp._frames import as_pandas, is_frame, is_series
-from fastbp.data.checks import refuse_summary_rows
+from fastbp.data.checks import checked_sizes, refuse_summary_rows
 from fastbp.data.columns import Columns
 from fastbp.data.duplicates import distinct, row_hashes
 from fastbp.data.encoding import Encoding

@@ -9,10 +9,8 @@ import io
 import json
 import math
 import os
-import re
-import struct
 from collections.abc import Mapping
-from typing import IO, TYPE_CHECKING, Any, Literal
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,13 +23,6 @@ if TYPE_CHECKING:
 
 
 _HEADER = "header"
-# How NumPy begins an array of one plain type, in version 1.0 of its format.
-_ARRAY_MAGIC = b"\x93NUMPY\x01\x00"
-_ARRAY_HEADER = re.compile(
-    r"\{'descr': '(?P<type>[^']+)', 'fortran_order': (?P<fortran>True|False), "
-    r"'shape': \((?P<shape>[\d, ]*)\), \} *\n"
-)
-_BYTES_AT_ONCE = 1 << 18  # so that a large array is not held twice while it is read
 
 
 def write_archive(
@@ -109,24 +100,12 @@ def _read_arrays(archive: ZipFile, file_size: int) -> dict[str, NDArray[Any]]:
 
 
 def _read_array(stream: IO[bytes], size: int) -> NDArray[Any]:
-    """The array of numbers in an ``.npy`` file of `size` bytes, in the native byte order."""
-    shape, order, dtype = _read_array_header(stream)
+    np.lib.format.read_magic(stream)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
     if dtype.kind not in "biuf":
         raise ValueError(f"it holds an array of type {dtype}")
     if math.prod(shape) * dtype.itemsize != size - stream.tell():
         raise ValueError(f"it claims an array of shape {shape} in {size} bytes")
-    values = np.empty(math.prod(shape), dtype)
-    data = values.view(np.uint8).data
-    for first in range(0, len(data), _BYTES_AT_ONCE):
-        data[first : first + _BYTES_AT_ONCE] = stream.read(_BYTES_AT_ONCE)
-    return values.reshape(shape, order=order).astype(dtype.newbyteorder("="), copy=False)
-
-
-def _read_array_header(stream: IO[bytes]) -> tuple[tuple[int, ...], Literal["C", "F"], np.dtype]:
-    """The shape, order and type. NumPy's reader would compile the header, which is far slower."""
-    magic, length = struct.unpack("<8sH", stream.read(10))
-    found = _ARRAY_HEADER.fullmatch(stream.read(length).decode("latin1"))
-    if magic != _ARRAY_MAGIC or not found:
-        raise ValueError("the header of an array cannot be read")
-    shape = tuple(map(int, re.findall(r"\d+", found["shape"])))
-    return shape, "F" if found["fortran"] == "True" else "C", np.dtype(found["type"])
+    stream.seek(0)
+    array = np.lib.format.read_array(stream, allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)

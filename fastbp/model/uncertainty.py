@@ -78,7 +78,7 @@ def outside(
     if uncertainty is None:
         raise ValueError(f"this model does not know where its training rows lay: {_ONLY_FITS}")
     found = np.empty(len(cells), bool)
-    for rows, domain in _blocks(uncertainty.domain, cells, which):
+    for rows, domain in _blocks(uncertainty.domain, len(cells), cells.shape[1], which):
         found[rows] = domain.excludes(preprocessor.columns.encoding, cells[rows])
     return found
 
@@ -158,7 +158,7 @@ def _ends(
 ) -> Floats:
     """`Intervals.around`, a block of rows at a time."""
     ends = np.empty((2, *outputs.shape))
-    for rows, own in _blocks(intervals, cells, which):
+    for rows, own in _blocks(intervals, len(cells), cells.shape[1] + outputs.shape[1], which):
         own_link = link if which is None else link[which[rows]]
         ends[0, rows], ends[1, rows] = own.around(
             outputs[rows], cells[rows], own_link, float(level)
@@ -166,10 +166,10 @@ def _ends(
     return ends
 
 
-def _blocks(part: Any, cells: Floats, which: Which) -> Iterator[tuple[slice, Any]]:
+def _blocks(part: Any, n_rows: int, width: int, which: Which) -> Iterator[tuple[slice, Any]]:
     """Some rows at a time, with the `Domain` or `Intervals` of the model, or of each row's."""
     values_of_a_model = 0 if which is None else sum(array[0].size for array in part)
-    count = 1 + _BLOCK_VALUES // (cells.shape[1] + values_of_a_model)
-    for first in range(0, len(cells), count):
+    count = 1 + _BLOCK_VALUES // (width + values_of_a_model)
+    for first in range(0, n_rows, count):
         rows = slice(first, first + count)
         yield rows, part if which is None else part._make(array[which[rows]] for array in part)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastbp._checks import Floats, checked_sizes
+from fastbp._checks import Floats
+from fastbp.data.checks import checked_sizes
 
 # A spread this small beside the values themselves is rounding noise, not signal.
 _ROUNDING = 4 * np.finfo(np.float64).eps

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import Field, field, fields, is_dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, cast
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from fastbp import _checks, limits
 from fastbp._checks import Floats
@@ -157,7 +157,9 @@ class Rule:
         """Raise if settings that are each valid do not go together. Any may be an array."""
 
     def _changed(self, changes: Mapping[str, Any]) -> Self:
-        return cast(Self, replace(cast(Any, self), **changes))
+        rule: Any = self
+        changed: Self = replace(rule, **changes)
+        return changed
 
     def identity(self) -> str:
         """Equal for rules that give the same results."""

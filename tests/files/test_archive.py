@@ -62,7 +62,7 @@ def test_a_malformed_header_of_an_array_is_refused(path, old, new):
     np.save(member := io.BytesIO(), np.zeros(2))
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("b.npy", member.getvalue().replace(old, new, 1))
-    with pytest.raises(ValueError, match="header of an array cannot be read"):
+    with pytest.raises(ValueError, match="damaged"):
         read_archive(path, "thing", 2)
 
 

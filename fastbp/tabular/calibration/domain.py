@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from fastbp._checks import Floats, checked_sizes
+from fastbp._checks import Floats
+from fastbp.data.checks import checked_sizes
 from fastbp.data.dataset import Dataset
 from fastbp.data.encoding import Kind
 from fastbp.model.domain import (
