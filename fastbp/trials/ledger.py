@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastbp._version import __version__
 from fastbp.training.setup import Setup
@@ -37,5 +36,6 @@ class Ledger:
         done[:] = True
 
 
-def _may_replace(new: NDArray[Any], old: NDArray[Any]) -> bool:
-    return (new.shape, new.dtype) == (old.shape, old.dtype) and new.flags.writeable
+def _may_replace(new: Any, old: Any) -> bool:
+    """Whether one array can stand for the other."""
+    return (new.shape, new.dtype) == (old.shape, old.dtype) and bool(new.flags.writeable)
