@@ -85,6 +85,7 @@ cdef inline void unpack(const Problem* whole, int lane, real* table) noexcept no
     # Padding repeats a real row at no weight, so that it overflows only where the error does.
     for j in range(width - 1):
         table[rows * width + j] = table[j]
+    table[rows * width + width - 1] = 0
 
 
 cdef inline void _put_across_lanes(const real** rows, Py_ssize_t width, vec share, vec* to,
