@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,8 @@ _MOST_LAUNCH_GROWTH = 8
 _MOST_BUDGET = 2**30
 # The share of the card's free memory that a run may take.
 _USABLE_SHARE = 0.9
+# From this size on, the page faults of an array of results cost more than a thread.
+_LARGE_OUTPUT_BYTES = 2**20
 # The place of the count of finished trials; see engine/gpu/job.pxd.
 _FINISHED = 1
 
@@ -96,7 +99,13 @@ class CardStepper:
         try:
             for area, array in self._memory.inputs:
                 card.upload(array, area.address(start))
-            self._launch_until_done(start)
+            with ThreadPoolExecutor(1) as pool:
+                # The first write to new memory takes far longer than a download, so it is made
+                # while the card works.
+                for _, array in self._memory.outputs:
+                    if array.nbytes >= _LARGE_OUTPUT_BYTES:
+                        pool.submit(array.fill, 0)
+                self._launch_until_done(start)
             for area, array in self._memory.outputs:
                 card.download(area.address(start), array)
         finally:

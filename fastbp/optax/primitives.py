@@ -285,8 +285,11 @@ class Translator:
 
     def _on_scan(self, equation: Any, *args: Array) -> list[Array]:
         given = equation.params
-        carries = given["num_carry"]
-        consts, rest = args[: given["num_consts"]], args[given["num_consts"] :]
+        if "ft_in" in given:  # from JAX 0.11 on
+            n_consts, carries, _ = map(len, given["ft_in"].unpack())
+        else:
+            n_consts, carries = given["num_consts"], given["num_carry"]
+        consts, rest = args[:n_consts], args[n_consts:]
         carried, sequences = list(rest[:carries]), rest[carries:]
         outputs: list[list[Array]] = [[] for _ in range(given["length"])]
         for k in range(given["length"])[:: -1 if given["reverse"] else 1]:
