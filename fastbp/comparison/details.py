@@ -74,7 +74,8 @@ def problem_table(name: str, batches: dict[str, Trials], confidence: float) -> T
     notes += notes_on_test_rows(problem)
     if problem.goal is not None or problem.test is not None:
         notes[-1] += f" In brackets: {100 * confidence:g}% intervals."
-    notes.append(f"{method_note([trials])} Times are CPU times.")
+    times = "those of the GPU's launches" if trials.target == "cuda" else "CPU times"
+    notes.append(f"{method_note([trials])} Times are {times}.")
     idle = {key for key in ("restarts/trial", "diverged") if not any(row.get(key) for row in rows)}
     shown = [
         {k: str(v) if isinstance(v, Estimate) else v for k, v in row.items() if k not in idle}

@@ -18,7 +18,7 @@ MEASURES = TEST_ERROR, EPOCHS, TIME, ERROR = ("test error", "epochs", "time", "e
 _DESCRIPTIONS = {
     TEST_ERROR: "median test error",
     EPOCHS: "epochs per success",
-    TIME: "CPU milliseconds per success",
+    TIME: "milliseconds per success",
 }
 
 Batches = dict[str, dict[str, Trials]]  # by the labels of the problem and the rule

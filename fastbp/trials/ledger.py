@@ -14,7 +14,7 @@ class Ledger:
 
     def __init__(self, setup: Setup, n: int, kept_weights: int) -> None:
         self.outcomes = setup.blank_outcomes(range(n), kept_weights)
-        self.seconds = 0.0  # of CPU time
+        self.seconds = 0.0  # as `Trials.seconds`
         self.version = __version__  # of the release that ran the trials
         self._done = np.zeros(n, bool)
 

@@ -45,7 +45,7 @@ class Part(NamedTuple):
 
     first: int
     outcomes: Outcomes
-    seconds: float  # of CPU time in training
+    seconds: float  # of CPU time in training, or of a GPU's launches
 
 
 def numerics() -> str:

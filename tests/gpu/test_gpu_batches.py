@@ -107,6 +107,12 @@ def test_sweep_tune_and_compare(host):
         assert_same_bits(call(device="cuda"), call())
 
 
+def test_a_comparison_says_whose_times_it_shows(host):
+    for device, times in [("cuda", "those of the GPU's launches"), ("cpu", "CPU times")]:
+        words = str(fb.compare(XOR, "bbp", 5, device=device)).split()
+        assert f"Times are {times}." in " ".join(words)
+
+
 @pytest.mark.parametrize(
     "command",
     ["trials xor --rule bbp", "compare xor --rules bbp", "sweep xor --rule adam:rate=0.01,0.1"],
